@@ -1,0 +1,118 @@
+"""Masks to RTSTRUCT and back."""
+
+from collections.abc import Iterable, Mapping
+from itertools import cycle
+from pathlib import Path
+
+import pydicom
+import SimpleITK as sitk
+from pydicom.misc import is_dicom
+
+from brainseg.align.grids import Grid
+from brainseg.errors import BrainSegError
+from brainseg.read.image_file import read_image_file
+from brainseg.read.rtstruct import read_rtstruct
+from brainseg.read.scan import DicomSource, ImageSource, StrPath, read_series
+from brainseg.structures.masks import mask_on, volume_cm3
+from brainseg.tasks import ALGORITHMS, INTERPRETED_TYPES, STRUCTURES, Colour
+from brainseg.write.atomic import replacing
+from brainseg.write.dicom_object import MANUFACTURER
+from brainseg.write.folder import replacing_folder
+from brainseg.write.images import write_image
+from brainseg.write.names import UniqueNames, file_stem
+from brainseg.write.rtstruct import Holes, Roi, write_rtstruct
+
+_COLOURS = [(230, 70, 60), (60, 160, 230), (90, 200, 90), (240, 200, 50), (190, 110, 220)]
+
+
+def export_rtstruct(
+    images: DicomSource,
+    masks: Mapping[str, ImageSource] | Iterable[tuple[str, ImageSource]],
+    out: StrPath,
+    *,
+    types: Mapping[str, str] | None = None,
+    colours: Mapping[str, Colour] | None = None,
+    algorithms: Mapping[str, str] | None = None,
+    label: str = "BrainSeg",
+    holes: Holes = "keyhole",
+    series: str | None = None,
+) -> list[str]:
+    """Write named masks as a structure set on `images`. Returns the names left out as empty.
+
+    `types`, `colours` and `algorithms` are by mask name. The default algorithm is SEMIAUTOMATIC,
+    since a mask in a file may have been edited.
+    """
+    named = list(masks.items() if isinstance(masks, Mapping) else masks)
+    types, colours, algorithms = types or {}, colours or {}, algorithms or {}
+    if unknown := {*types, *colours, *algorithms} - {name for name, _ in named}:
+        raise BrainSegError(f"There is no mask named {', '.join(sorted(unknown))}.")
+    _check_replaceable(Path(out))
+    target = read_series(images, series)
+    grid = Grid(target.size, target.to_patient)
+    rois, empty = [], []
+    for (name, source), colour in zip(named, cycle(_COLOURS), strict=False):
+        image = source if isinstance(source, sitk.Image) else read_image_file(Path(source))
+        mask = mask_on(grid, image, name)
+        kind = _one_of(INTERPRETED_TYPES, types.get(name) or _usual_type(name))
+        algorithm = _one_of(ALGORITHMS, algorithms.get(name, "SEMIAUTOMATIC"))
+        if volume_cm3(mask):
+            rois.append(Roi(name, mask, colours.get(name, colour), kind, algorithm))
+        else:
+            empty.append(name)
+    if not rois:
+        raise BrainSegError("Every mask is empty, so there is nothing to export.")
+    try:
+        with replacing(Path(out)) as temporary:
+            write_rtstruct(temporary, target, rois, label, holes)
+    except OSError as error:
+        raise BrainSegError(f"Cannot write {out}: {error.strerror}.") from error
+    return empty
+
+
+def _usual_type(name: str) -> str:
+    if name.lower() in STRUCTURES:
+        return STRUCTURES[name.lower()].interpreted_type
+    return name[:3] if name[:3].upper() in ("GTV", "CTV", "PTV") else "ORGAN"
+
+
+def _one_of(allowed: tuple[str, ...], value: str) -> str:
+    if value.strip().upper() not in allowed:
+        raise BrainSegError(f"'{value}' is not one of {', '.join(allowed)}.")
+    return value.strip().upper()
+
+
+def _check_replaceable(out: Path) -> None:
+    if out.is_dir():
+        raise BrainSegError(f"{out} is a folder. Give the name of the file to write.")
+    if out.exists() and out.stat().st_size:
+        header = (
+            pydicom.dcmread(out, stop_before_pixels=True) if is_dicom(out) else pydicom.Dataset()
+        )
+        if (header.get("Modality"), header.get("Manufacturer")) != ("RTSTRUCT", MANUFACTURER):
+            raise BrainSegError(
+                f"{out} exists and is not a structure set from BrainSeg. Choose another name."
+            )
+
+
+def import_rtstruct(
+    images: DicomSource, rtstruct: StrPath, out: StrPath, *, series: str | None = None
+) -> list[tuple[str, Path | None]]:
+    """Write each ROI as `out/NAME.nii.gz` on the grid of `images`; returns names and files.
+
+    An ROI that was never drawn, or that misses the images, gets no file: an empty mask would
+    claim that there is no such structure.
+    """
+    target = read_series(images, series)
+    stems = UniqueNames(200)
+    written: list[tuple[str, Path | None]] = []
+    with replacing_folder(Path(out)) as folder:
+        for name, mask in read_rtstruct(Path(rtstruct), target):
+            if mask is None or not volume_cm3(mask):
+                written.append((name, None))
+                continue
+            file = f"{stems.claim(file_stem(name))}.nii.gz"
+            write_image(mask, folder / file)
+            written.append((name, Path(out, file)))
+        if not any(file for _, file in written):
+            raise BrainSegError(f"No ROI in {rtstruct} has a contour on these images.")
+    return written

@@ -1,0 +1,36 @@
+"""A simulated exam, from DICOM to RTSTRUCT."""
+
+from pathlib import Path
+
+from brainseg.pipeline import segment
+from brainseg.progress import ProgressCallback
+from brainseg.read.image_file import read_image_file
+from brainseg.result import Result
+from brainseg.tasks import get_task
+from brainseg.write.dicom_object import item, new_uid
+from brainseg.write.dicom_series import write_mr_series
+from brainseg.write.folder import replacing_folder
+from brainseg.write.result_files import write_contours, write_summary
+
+
+def run_demo(out: Path, device: str, progress: ProgressCallback) -> Result:
+    """Write the exam as DICOM into `out/simulated-exam`, and its result beside it."""
+    patient = item(
+        PatientName="SIMULATED^NOT A PATIENT",
+        PatientID="BRAINSEG-DEMO",
+        StudyDescription="Simulated by BrainSeg",
+        StudyInstanceUID=new_uid(),
+        FrameOfReferenceUID=new_uid(),
+    )
+    with replacing_folder(out) as folder:
+        exam = folder / "simulated-exam"
+        write_mr_series(
+            exam,
+            read_image_file(get_task("vs").sample("t1c")),
+            patient,
+            "Simulated T1 post contrast",
+        )
+        result = segment("vs", {"t1c": exam}, device=device, progress=progress)
+        write_contours(result, folder)
+        write_summary(result, folder)
+    return result

@@ -1,0 +1,20 @@
+"""The errors that users see: one plain message, no traceback."""
+
+
+class BrainSegError(Exception):
+    """The input or the surroundings are at fault, and the message says how."""
+
+
+class CannotJudgeError(BrainSegError):
+    """The image opened, but it is not one that the model can judge."""
+
+
+def explain(error: BaseException) -> str:
+    """The cause of any failure, for a user."""
+    if isinstance(error, BrainSegError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Close other programs, or crop the image to the head."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
+    return f"{type(error).__name__}: {error}"

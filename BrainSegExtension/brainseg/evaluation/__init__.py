@@ -1,0 +1,1 @@
+"""Accuracy measures and the frozen simulated test sets."""

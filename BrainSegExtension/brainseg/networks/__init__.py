@@ -1,0 +1,1 @@
+"""Network architectures, their input scaling and the model folder format."""

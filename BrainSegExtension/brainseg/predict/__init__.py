@@ -1,0 +1,1 @@
+"""Step 3: run the networks; the result is a probability image for each structure."""

@@ -1,0 +1,41 @@
+"""One code path for the CPU, CUDA and Apple MPS."""
+
+import torch
+from torch import Tensor
+
+from brainseg.errors import BrainSegError
+from brainseg.networks.unet import UNet
+
+
+def choose_device(name: str) -> torch.device:
+    available = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
+    if name == "auto":
+        name = next(kind for kind, present in available.items() if present)
+    if not available.get(name):
+        raise BrainSegError(f"This computer has no '{name}' device. Choose auto or cpu.")
+    return torch.device(name)
+
+
+class Runner:
+    """Runs networks on the chosen device, and on the CPU from the moment that device fails."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.fallback_reason: str | None = None
+
+    def __call__(self, network: UNet, inputs: Tensor) -> Tensor:
+        """(channel, z, y, x) in and out, both on the CPU."""
+        try:
+            with torch.no_grad():
+                output: Tensor = network.to(self.device)(inputs[None].to(self.device))
+                return output[0].cpu()
+        except RuntimeError as error:  # out of memory, or an operator that MPS lacks
+            if self.device.type == "cpu":
+                raise
+            self.fallback_reason = f"{self.device.type}: {str(error).partition('. ')[0]}"
+            self.device = torch.device("cpu")
+            return self(network, inputs)

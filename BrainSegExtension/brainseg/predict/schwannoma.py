@@ -1,0 +1,160 @@
+"""Contour a schwannoma in a fine crop around each internal auditory canal."""
+
+import numpy as np
+import SimpleITK as sitk
+import torch
+
+from brainseg import atlas
+from brainseg.align.grids import Grid, image_of, resample, values_on
+from brainseg.atlas import Region
+from brainseg.errors import CannotJudgeError
+from brainseg.networks.inputs import canal_input, grid_points
+from brainseg.predict.contrast import ENHANCED_VEINS, check_t1_weighted, vein_brightness
+from brainseg.predict.job import Job, Prediction
+from brainseg.result import Finding
+from brainseg.structures.masks import pieces_of
+
+# The left crop in the standard frame. It holds a 4.5 cm tumour that crosses the midline.
+_CROP_CENTRE = (18.0, -1.0, -3.0)
+_CROP_MM = np.array([70.0, 64.0, 57.0])
+
+_THICKEST_SLICE_MM = 4.0
+_THICK_SLICE_MM = 2.05
+_CANAL_MARGIN_MM = 4.0
+_SMALLEST_CM3 = 0.01
+_CONFIDENT = 0.9
+_FURTHEST_FROM_CANAL_MM = 12.0
+_ENHANCING = 1.25
+
+
+def predict(job: Job) -> Prediction:
+    findings = _check_slices(job)
+    check_t1_weighted(job.anatomy)
+    seen = [side for side in atlas.SIDES if _shows_canal(job, side)]
+    if not seen:
+        raise CannotJudgeError(
+            "The field of view misses both internal auditory canals, so it cannot be judged for schwannoma."
+        )
+    crops, brightness = [], 0.0
+    for side in seen:
+        probability, relative = canal_probability(job, side)
+        kept, doubtful = _keep_tumour(probability, job, side)
+        if (inside := sitk.GetArrayViewFromImage(kept) > 0.5).any():
+            crops.append(kept)
+            brightness = max(brightness, float(np.quantile(relative[inside], 0.75)))
+        elif doubtful:
+            findings.append(
+                Finding(
+                    "doubtful_spot",
+                    f"A spot at the {side} canal was too uncertain to contour. Look at it.",
+                )
+            )
+    findings += _check_contrast(job, brightness)
+    for side in atlas.SIDES.keys() - seen:
+        if not crops:
+            raise CannotJudgeError(
+                f"The field of view misses the {side} internal auditory canal, so it cannot be judged. "
+                f"Nothing was found on the {seen[0]}."
+            )
+        findings.append(
+            Finding(
+                "side_not_judged",
+                f"The {side} canal is outside the field of view and was not judged.",
+            )
+        )
+
+    part = job.grid.around(
+        np.concatenate([Grid.of(crop).corners for crop in crops] or [job.grid.corners[:1]])
+    )
+    merged = part.blank(sitk.sitkFloat32)
+    for crop in crops:
+        merged = sitk.Maximum(merged, resample(crop, part))
+    return Prediction({"schwannoma": merged}, findings)
+
+
+def canal_probability(job: Job, side: str) -> tuple[sitk.Image, np.ndarray]:
+    """The network's output for one side, and the intensities that it saw.
+
+    The right side is sampled mirrored, so the network only ever sees a left canal.
+    """
+    anatomy, spacing, multiple = (
+        job.anatomy,
+        job.model.card.spacing_mm,
+        job.model.network.size_multiple,
+    )
+    mirror = np.diag([atlas.SIDES[side], 1, 1, 1])
+    size = (np.ceil(_CROP_MM / spacing / multiple - 0.1) * multiple).astype(int).tolist()
+    grid = Grid.centred(
+        size, spacing, anatomy.pose @ mirror @ atlas.affine(np.eye(3), _CROP_CENTRE)
+    )
+    brain = anatomy.level(Region.BRAINSTEM, Region.CEREBELLUM)
+    relative = np.nan_to_num((values_on(job.images["t1c"], grid) - anatomy.air_level) / brain)
+    to_standard = np.linalg.inv(anatomy.atlas_to_patient @ mirror) @ grid.to_patient
+    positions = grid_points(relative.shape, to_standard, torch.device("cpu"))
+    logits = job.run(job.model.network, canal_input(torch.from_numpy(relative), positions))
+    return image_of(logits[0].sigmoid().numpy(), grid.to_patient), relative
+
+
+def _canal(job: Job, side: str) -> atlas.Matrix:
+    line = np.linspace(atlas.CANAL_OPENING, atlas.CANAL_FUNDUS, 5) * (atlas.SIDES[side], 1, 1)
+    return atlas.apply(job.anatomy.atlas_to_patient, line)
+
+
+def _shows_canal(job: Job, side: str) -> bool:
+    around = _canal(job, side).mean(0) + _CANAL_MARGIN_MM * np.vstack([np.eye(3), -np.eye(3)])
+    return bool(job.grid.contains(around).all())
+
+
+def _keep_tumour(probability: sitk.Image, job: Job, side: str) -> tuple[sitk.Image, bool]:
+    """Drop parts that are tiny, unsure or away from the canal; say if one at the canal was unsure."""
+    labels, pieces = pieces_of(probability > 0.5)
+    numbers, values = sitk.GetArrayFromImage(labels), sitk.GetArrayFromImage(probability)
+    keep, doubtful = np.zeros(numbers.shape, np.uint8), False
+    for piece in (piece for piece in pieces if piece.volume_cm3 >= _SMALLEST_CM3):
+        inside = numbers == piece.label
+        points = atlas.apply(Grid.of(labels).to_patient, np.argwhere(inside)[:, ::-1].astype(float))
+        if (
+            np.linalg.norm(points[:, None] - _canal(job, side), axis=2).min()
+            < _FURTHEST_FROM_CANAL_MM
+        ):
+            confident = values[inside].max() > _CONFIDENT
+            keep[inside] = confident
+            doubtful |= not confident
+    # The soft edge around what is kept carries the boundary's position between voxels.
+    near = sitk.GetArrayFromImage(
+        sitk.BinaryDilate(sitk.GetImageFromArray(keep), [1, 1, 1], sitk.sitkBox)
+    )
+    return image_of(values * near, Grid.of(labels).to_patient), doubtful
+
+
+def _check_slices(job: Job) -> list[Finding]:
+    thickness = max(job.grid.spacing)
+    if thickness > _THICKEST_SLICE_MM + 0.05:
+        raise CannotJudgeError(
+            f"Slices {thickness:.1f} mm apart are too thick to judge for schwannoma. "
+            f"The limit is {_THICKEST_SLICE_MM:g} mm, and 1.5 mm or less is best."
+        )
+    if thickness > _THICK_SLICE_MM:
+        return [
+            Finding(
+                "thick_slices",
+                f"Slices are {thickness:.1f} mm apart: a small tumour can be missed, and volumes are rough.",
+            )
+        ]
+    return []
+
+
+def _check_contrast(job: Job, lesion_brightness: float) -> list[Finding]:
+    if vein_brightness(job.images["t1c"], job.anatomy) >= ENHANCED_VEINS:
+        return []
+    if lesion_brightness < _ENHANCING:
+        raise CannotJudgeError(
+            "This image cannot be judged for schwannoma: no contrast agent shows in its venous "
+            "sinuses. A T1 with contrast agent that covers the posterior fossa is needed."
+        )
+    return [
+        Finding(
+            "contrast_unconfirmed",
+            "No contrast agent shows in the venous sinuses. Check that the contoured lesion enhances.",
+        )
+    ]

@@ -1,0 +1,151 @@
+"""Find the series in a folder as hospitals export it, and choose one."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom import Dataset
+from pydicom.misc import is_dicom
+
+from brainseg import limits
+from brainseg.errors import BrainSegError
+from brainseg.read.dicom_series import DicomSeries, Slice, slices_of
+from brainseg.tasks import SEQUENCE_TITLES
+
+_IMAGE_MODALITIES = ("MR", "CT", "PT", "OT", "")
+_BIG_ELEMENT_BYTES = 16_384
+
+
+def files_under(folder: Path) -> list[Path]:
+    walk = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    files = list(islice(walk, limits.MAX_FILES + 1))
+    if len(files) > limits.MAX_FILES:
+        raise BrainSegError(
+            f"{folder} holds more than {limits.MAX_FILES:,} files. Point at one exam."
+        )
+    return sorted(path for path in files if path.is_file())
+
+
+def find_series(files: Iterable[Path]) -> list[DicomSeries]:
+    """Group image files by series and orientation. Anything else is passed over."""
+    stacks: dict[tuple[str, ...], list[DicomSeries]] = {}
+    seen = set()
+    unplaced = False
+    for path in files:
+        if not (found := _read_header(path)):
+            continue
+        header, slices = found
+        unplaced |= not slices
+        keywords = ("PatientID", "PatientName", "SeriesInstanceUID", "FrameOfReferenceUID")
+        key = tuple(str(header.get(keyword, "")) for keyword in keywords)
+        for item in slices:
+            identity = (key, item.sop_instance_uid, item.frame_number, *item.position)
+            if identity not in seen:
+                seen.add(identity)
+                _stack_for(item, header, stacks.setdefault(key, [])).unsorted.append(item)
+    if unplaced and not stacks:
+        raise BrainSegError(
+            "The DICOM images do not say where they lie in the patient, so they cannot be used."
+        )
+    return [stack for of_series in stacks.values() for stack in of_series]
+
+
+def _stack_for(item: Slice, header: Dataset, stacks: list[DicomSeries]) -> DicomSeries:
+    for stack in stacks:
+        first = stack.unsorted[0]
+        if (
+            first.size == item.size
+            and np.abs(first.steps - item.steps).max() * max(item.size) < 0.1
+        ):
+            return stack
+    stacks.append(DicomSeries(header, []))
+    return stacks[-1]
+
+
+def _read_header(path: Path) -> tuple[Dataset, list[Slice]] | None:
+    if not (is_dicom(path) or _lacks_preamble(path)):
+        return None
+    try:
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # they quote values, which may name the patient
+            header = pydicom.dcmread(path, defer_size=_BIG_ELEMENT_BYTES, force=True)
+            if str(header.get("Modality") or "") not in _IMAGE_MODALITIES or "Rows" not in header:
+                return None
+            if "LOCALIZER" in (header.get("ImageType") or ""):
+                return None
+            slices = list(slices_of(path, header))
+    except Exception as error:  # pydicom has no one error for a damaged file
+        raise BrainSegError(f"The DICOM file {path} is damaged.") from error
+    _check_complete(path, header)
+    return header, slices
+
+
+def _lacks_preamble(path: Path) -> bool:
+    """Some planning systems save bare data sets, which begin with an element of group 8."""
+    with path.open("rb") as file:
+        start = file.read(4)
+    return start[:2] == b"\x08\x00" and start[3:] == b"\x00"
+
+
+def _check_complete(path: Path, header: Dataset) -> None:
+    """The decoder would fill a cut-off slice with zeros."""
+    pixels = header.get_item("PixelData", keep_deferred=True)
+    length = getattr(pixels, "length", 0)
+    deflated = (
+        header.file_meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian
+    )
+    cut = length != 0xFFFFFFFF and getattr(pixels, "value_tell", 0) + length > path.stat().st_size
+    if pixels is None or (cut and not deflated):
+        raise BrainSegError(
+            f"The DICOM file {path} is damaged: its pixels are cut off. Copy it again."
+        )
+    del header.PixelData
+
+
+def choose_series(
+    found: list[DicomSeries], place: object, sequence: str | None = None, wanted: str | None = None
+) -> DicomSeries:
+    """The series that the user named by number or UID, the only one, or the only match."""
+    if not found:
+        raise BrainSegError(f"There are no DICOM images in {place}.")
+    volumes = [s for s in found if s.size[2] >= limits.MIN_SLICES] or found[:1]
+    if wanted is not None:
+        keywords = ("SeriesNumber", "SeriesInstanceUID")
+        matches = [s for s in volumes if wanted in (str(s.header.get(k)) for k in keywords)]
+    elif len({patient_of(s.header) for s in volumes}) > 1:
+        raise BrainSegError(
+            f"{place} holds images of more than one patient. Point at one patient's exam."
+        )
+    elif len(volumes) == 1:
+        matches = volumes
+    else:
+        matches = [s for s in volumes if sequence and s.sequence == sequence]
+    if len(matches) == 1:
+        return matches[0]
+    listing = "".join(
+        f"\n  {s}, {s.modality}, {s.size[2]} slices, UID {s.header.get('SeriesInstanceUID')}"
+        for s in volumes
+    )
+    role = f"the {SEQUENCE_TITLES.get(sequence, sequence)}" if sequence else "meant"
+    option = f"--series {sequence}=NUMBER" if sequence else "--series NUMBER"
+    raise BrainSegError(
+        f"Cannot tell which series in {place} is {role}. Choose one with {option} (or its UID):{listing}"
+    )
+
+
+def patient_of(header: Dataset) -> tuple[str, str]:
+    """ID and name, without the differences in case and padding that systems introduce."""
+    name = str(header.get("PatientName") or "").split("=")[0].replace("^", " ")
+    return str(header.get("PatientID") or "").strip().casefold(), " ".join(name.casefold().split())
+
+
+def check_same_patient(headers: dict[str, Dataset]) -> None:
+    if len({patient_of(header) for header in headers.values()}) > 1:
+        raise BrainSegError(
+            f"These are not all of one patient (their IDs or names differ): {', '.join(headers)}."
+        )

@@ -1,0 +1,108 @@
+"""Any image argument becomes a `Scan`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from brainseg import limits
+from brainseg.align.grids import image_of, index_to_patient
+from brainseg.errors import BrainSegError, CannotJudgeError
+from brainseg.read.dicom_folder import check_same_patient, choose_series, files_under, find_series
+from brainseg.read.dicom_series import DicomSeries
+from brainseg.read.image_file import is_image_file, read_image_file
+from brainseg.tasks import SEQUENCE_TITLES
+
+StrPath = str | os.PathLike[str]
+DicomSource = StrPath | Sequence[StrPath]
+ImageSource = StrPath | sitk.Image
+
+
+@dataclass(frozen=True)
+class Scan:
+    image: sitk.Image
+    series: DicomSeries | None = None
+
+
+def read_series(source: DicomSource, wanted: str | None = None) -> DicomSeries:
+    """One series from a folder, or from a list of its files."""
+    if isinstance(source, str | os.PathLike):
+        return choose_series(_series_at(Path(source)), source, wanted=wanted)
+    return choose_series(find_series(map(Path, source)), "the given files", wanted=wanted)
+
+
+def _series_at(path: Path) -> list[DicomSeries]:
+    if not path.exists():
+        raise BrainSegError(f"There is no file or folder {path}.")
+    if path.is_dir():
+        return find_series(files_under(path))
+    found = find_series([path])
+    if not found:
+        raise BrainSegError(
+            f"Cannot read {path}: it is not a DICOM, NIfTI, NRRD or MetaImage image."
+        )
+    if found[0].size[2] == 1:
+        raise BrainSegError(f"{path} is one 2D slice. Give the folder that holds its whole series.")
+    return found
+
+
+def read_scans(sources: Mapping[str, ImageSource], wanted: Mapping[str, str]) -> dict[str, Scan]:
+    """MR volumes of one patient, by sequence. Several may name the same exam folder."""
+    series_at = cache(_series_at)
+    scans = {}
+    for sequence, source in sources.items():
+        title = SEQUENCE_TITLES.get(sequence, sequence)
+        series = None
+        if isinstance(source, sitk.Image):
+            limits.check_size(source.GetSize(), f"The {title}")
+            if source.GetDimension() > 3 or source.GetNumberOfComponentsPerPixel() > 1:
+                raise BrainSegError(
+                    f"The {title} holds several volumes or colour channels. One is needed."
+                )
+            image = source
+        elif is_image_file(Path(source)) and not Path(source).is_dir():
+            image = read_image_file(Path(source))
+        else:
+            series = choose_series(series_at(Path(source)), source, sequence, wanted.get(sequence))
+            if series.modality not in ("MR", "OT", ""):
+                raise CannotJudgeError(f"DICOM {series} is a {series.modality}, not an MR {title}.")
+            image = series.read_image()
+        scans[sequence] = Scan(_checked_mr(image, title), series)
+    check_same_patient({name: scan.series.header for name, scan in scans.items() if scan.series})
+    return scans
+
+
+def _checked_mr(image: sitk.Image, title: str) -> sitk.Image:
+    values = sitk.GetArrayViewFromImage(image)
+    if values.dtype.kind == "c":
+        raise BrainSegError(f"The {title} holds complex numbers. Give the magnitude image.")
+    low, high = values.min(), values.max()
+    if not np.isfinite([low, high]).all():
+        finite = np.isfinite(values)
+        low, high = (
+            values.min(initial=np.inf, where=finite),
+            values.max(initial=-np.inf, where=finite),
+        )
+        return _checked_mr(
+            image_of(np.where(finite, values, low if low < high else 0), index_to_patient(image)),
+            title,
+        )
+    if low == high:
+        raise CannotJudgeError(f"The {title} is blank: all of its voxels have one value.")
+    extent = np.multiply(image.GetSize(), image.GetSpacing())
+    if not 30 <= extent.max() <= 1000:
+        raise CannotJudgeError(
+            f"The {title} measures {' x '.join(f'{mm:.3g}' for mm in extent)} mm, which cannot be a "
+            "head. Its voxel spacing may be in the wrong unit."
+        )
+    some = values[::2, ::4, ::4]
+    body = some[some > -500]
+    if (some < -900).mean() > 0.02 and body.size and ((body > -120) & (body < 100)).mean() > 0.5:
+        raise CannotJudgeError(
+            f"The {title} looks like a CT: its values are Hounsfield units. An MR is needed."
+        )
+    return image

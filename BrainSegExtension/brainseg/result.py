@@ -1,0 +1,91 @@
+"""What a segmentation returns."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import SimpleITK as sitk
+
+import brainseg
+from brainseg.networks.card import ModelCard
+from brainseg.read.scan import Scan
+from brainseg.tasks import Task
+
+RESULT_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that the reviewer should look at. `code` is stable; `message` is for people."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Lesion:
+    side: str
+    volume_cm3: float
+    centre_lps_mm: tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Result:
+    """`masks` and `lesions` are by structure key; masks lie on the reference image's grid."""
+
+    task: Task
+    scans: dict[str, Scan]
+    masks: dict[str, sitk.Image]
+    lesions: dict[str, list[Lesion]]
+    findings: list[Finding]
+    models: list[ModelCard]
+    device: str
+    seconds: dict[str, float]
+
+    @property
+    def reference(self) -> Scan:
+        return self.scans[self.task.sequences[0]]
+
+    @property
+    def volumes_cm3(self) -> dict[str, float]:
+        return {
+            key: round(sum((lesion.volume_cm3 for lesion in found), 0.0), 4)
+            for key, found in self.lesions.items()
+        }
+
+    def describe(self, key: str) -> str:
+        """A structure's volume on each side, in words."""
+        sides: dict[str, float] = {}
+        for lesion in self.lesions[key]:
+            sides[lesion.side] = sides.get(lesion.side, 0) + lesion.volume_cm3
+        return (
+            ", ".join(f"{cm3:.2f} cm³ on the {side}" for side, cm3 in sides.items()) or "none found"
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """The content of result.json. It names no patient and no path."""
+        return {
+            "format_version": RESULT_FORMAT_VERSION,
+            "notice": "Draft contours for a clinician's review. Research software, not a medical device.",
+            "task": self.task.key,
+            "found": any(self.lesions.values()),
+            "structures": {
+                key: {"volume_cm3": volume, "lesions": [asdict(item) for item in self.lesions[key]]}
+                for key, volume in self.volumes_cm3.items()
+            },
+            "findings": [asdict(finding) for finding in self.findings],
+            "inputs": {
+                name: {
+                    "size": scan.image.GetSize(),
+                    "spacing_mm": [round(mm, 4) for mm in scan.image.GetSpacing()],
+                    "series_number": scan.series
+                    and str(scan.series.header.get("SeriesNumber") or ""),
+                }
+                for name, scan in self.scans.items()
+            },
+            "models": [
+                {"name": card.name, "weights_sha256": card.weights_sha256} for card in self.models
+            ],
+            "brainseg_version": brainseg.__version__,
+            "device": self.device,
+            "seconds": {step: round(taken, 3) for step, taken in self.seconds.items()},
+        }

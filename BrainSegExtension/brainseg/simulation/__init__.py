@@ -1,0 +1,1 @@
+"""Simulated MR of lesions in real anatomy. Needs only torch and numpy."""

@@ -1,0 +1,75 @@
+"""A voxel grid laid in the standard head frame, and the shapes that can be drawn on it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from brainseg import atlas
+from brainseg.atlas import Matrix, Vector
+from brainseg.networks.inputs import grid_points
+from brainseg.simulation.chance import Chance
+
+
+def move(matrix: Matrix, points: Tensor) -> Tensor:
+    """Move (3, z, y, x) points by a 4x4 matrix."""
+    rows = points.new_tensor(matrix[:3])
+    return torch.addmm(rows[:, 3:], rows[:, :3], points.reshape(3, -1)).view(points.shape)
+
+
+def sample(
+    volume: Tensor, indices: Tensor, mode: str = "bilinear", outside: str = "zeros"
+) -> Tensor:
+    """Read a (z, y, x) volume at (3, ...) continuous (x, y, z) indices."""
+    size = indices.new_tensor(volume.shape[::-1])[:, None, None, None]
+    grid = ((2 * indices + 1) / size - 1).permute(1, 2, 3, 0)
+    return torch.nn.functional.grid_sample(volume[None, None], grid[None], mode, outside, False)[
+        0, 0
+    ]
+
+
+@dataclass(frozen=True)
+class Canvas:
+    points: Tensor
+    spacing: Vector
+    chance: Chance
+
+    @staticmethod
+    def centred(
+        size: tuple[int, int, int], spacing: Vector, pose: Matrix, chance: Chance
+    ) -> "Canvas":
+        """A grid of (x, y, z) `size`, centred on the origin and then moved by `pose`."""
+        to_mm = pose @ atlas.centred_voxels(size, spacing)
+        return Canvas(grid_points(size[::-1], to_mm, chance.device), spacing, chance)
+
+    def field(self, feature_mm: float) -> Tensor:
+        return self.chance.field(self.points.shape[1:], self.spacing, feature_mm)
+
+    def warped(self, deviation_mm: float, feature_mm: float) -> "Canvas":
+        shift = torch.stack([self.field(feature_mm) for _ in range(3)])
+        return replace(self, points=self.points + deviation_mm * shift)
+
+    def mirrored(self) -> "Canvas":
+        return replace(self, points=move(np.diag([-1.0, 1, 1, 1]), self.points))
+
+    def filled(self, depth_mm: Tensor) -> Tensor:
+        """The share of each voxel that lies inside a surface, given its depth below it."""
+        return (depth_mm / min(self.spacing) + 0.5).clamp_(0, 1)
+
+    def ellipsoid_depth(
+        self, centre: Vector | Matrix, radii: Vector | Matrix, axes: Matrix
+    ) -> Tensor:
+        """Roughly the millimetres below the surface; the columns of `axes` go with `radii`."""
+        to_sphere = axes.T / np.asarray(radii)[:, None]
+        unit = move(atlas.affine(to_sphere, -to_sphere @ np.asarray(centre)), self.points).square_()
+        return (1 - (unit[0] + unit[1] + unit[2]).sqrt_()) * float(min(radii))
+
+    def blob(self, centre: Vector | Matrix, radii: Vector | Matrix) -> Tensor:
+        return self.filled(self.ellipsoid_depth(centre, radii, self.chance.rotation(90)))
+
+    def tube(self, start: Vector | Matrix, end: Vector | Matrix, radius: float) -> Tensor:
+        half = (np.asarray(end) - np.asarray(start)) / 2
+        axes = np.linalg.svd(half[:, None])[0]
+        radii = (float(np.linalg.norm(half)) + radius, radius, radius)
+        return self.filled(self.ellipsoid_depth(np.asarray(start) + half, radii, axes))

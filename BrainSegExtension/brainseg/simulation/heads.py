@@ -1,0 +1,60 @@
+"""Heads to simulate in: label maps that get painted, and real scans."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from brainseg.atlas import Matrix
+from brainseg.simulation.canvas import Canvas, move, sample
+from brainseg.simulation.tissues import Tissue
+
+# Real scans are stored in 8 bits, with the hindbrain at this value.
+STORED_BRAIN_LEVEL = 64
+
+
+@dataclass(frozen=True)
+class Head:
+    tissues: Tensor
+    scan: Tensor | None
+    atlas_to_index: Matrix
+    voxel_mm: float
+
+    def labels(self, canvas: Canvas) -> Tensor:
+        box, indices = self._covering(canvas)
+        return sample(self.tissues[box].float(), indices, "nearest").long()
+
+    def image(self, canvas: Canvas, brightness: Tensor) -> Tensor:
+        """The real scan if there is one, else the label map painted with `brightness`."""
+        if self.scan is None:
+            return self.painted(canvas, brightness)
+        box, indices = self._covering(canvas)
+        return sample(self.scan[box] / STORED_BRAIN_LEVEL, indices)
+
+    def painted(self, canvas: Canvas, value_of_tissue: Tensor) -> Tensor:
+        box, indices = self._covering(canvas)
+        tissues = self.tissues[box]
+        values = value_of_tissue.index_select(0, tissues.flatten().int())
+        return sample(values.view(tissues.shape), indices)
+
+    def _covering(self, canvas: Canvas) -> tuple[tuple[slice, ...], Tensor]:
+        """The least of the head that the canvas needs, and the canvas's indices into that part."""
+        indices = move(self.atlas_to_index, canvas.points)
+        stride = max(1, int(min(canvas.spacing) / self.voxel_mm / 1.4))
+        size = indices.new_tensor(self.tissues.shape[::-1])
+        low = indices.flatten(1).amin(1).floor().clamp_min(0).minimum(size - 1)
+        high = (indices.flatten(1).amax(1) + 2 * stride).maximum(low + 1)
+        box = [
+            slice(int(a), int(b), stride) for a, b in zip(low.tolist(), high.tolist(), strict=True)
+        ]
+        return tuple(box[::-1]), (indices - low[:, None, None, None]) / stride
+
+
+def add_fat_and_marrow(image: Tensor, labels: Tensor, canvas: Canvas) -> Tensor:
+    """Break up the flat soft tissue and bone of a painted head."""
+    draw = canvas.chance.uniform
+    patches = (2 * (canvas.field(draw(5, 14)) + 0.5 * canvas.field(4) - draw(0, 1))).clamp(0, 1)
+    gain = torch.zeros(len(Tissue), device=image.device)
+    gain[Tissue.SOFT], gain[Tissue.BONE] = draw(0, 1.8), draw(0, 1) ** 3
+    gain[Tissue.MARROW] = draw(-0.3, 0.6)
+    return image + gain[labels] * patches

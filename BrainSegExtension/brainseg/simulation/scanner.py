@@ -1,0 +1,65 @@
+"""What a scanner does to anatomy: shading, blur, thick slices, noise and a limited view."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from brainseg.atlas import Vector
+from brainseg.simulation.canvas import Canvas
+
+
+def blur(image: Tensor, sigma_voxels: Vector | list[float]) -> Tensor:
+    """Gaussian blur of the last three axes, with (x, y, z) sigmas.
+
+    One matrix product an axis is far quicker than a one-channel convolution.
+    """
+    for sigma in sigma_voxels:
+        index = torch.arange(image.shape[-1], device=image.device)
+        weights = torch.exp(-0.5 * ((index[:, None] - index) / max(sigma, 0.05)) ** 2)
+        weights[weights < 1e-4] = 0  # denormal numbers would stall the CPU
+        image = (image @ (weights / weights.sum(0))).movedim(-1, -3)
+    return image
+
+
+def thick_slices(image: Tensor, axis: int, voxels: float, phase: float) -> Tensor:
+    """Average into slices `voxels` thick along a tensor axis, and interpolate back."""
+    index = torch.arange(image.shape[axis], device=image.device)
+    centres = torch.arange(-phase * voxels, len(index) + voxels, voxels, device=image.device)
+    distance = (index[:, None] - centres).abs()
+    average = ((voxels + 1) / 2 - distance).clamp(0, 1)
+    seen = average.sum(0) > 0
+    spread = (1 - distance / voxels).clamp_min(0).T[seen]
+    matrix = (average[:, seen] / average[:, seen].sum(0)) @ (spread / spread.sum(0))
+    return (image.movedim(axis, -1) @ matrix).movedim(-1, axis)
+
+
+def acquire(image: Tensor, canvas: Canvas, slice_mm: float, shading: float = 0.1) -> Tensor:
+    """Image ideal anatomy with slices of `slice_mm`, mostly axial. Brain stays near 1."""
+    chance = canvas.chance
+    image = image * torch.exp(chance.uniform(0, shading) * canvas.field(chance.uniform(50, 110)))
+    sigma = chance.uniform(0.15, 0.6) / np.array(canvas.spacing)
+    image = blur(image, [max(0.35, s) for s in sigma])
+    if chance.happens(0.25):  # edge enhancement, or Gibbs ringing
+        image = image + chance.uniform(0.2, 0.8) * (image - blur(image, (1, 1, 1)))
+    noise = chance.log_uniform(0.015, 0.14) / max(1.0, min(canvas.spacing) / 1.5)
+    real, imaginary = noise * chance.noise((2, *image.shape))
+    if chance.happens(0.5):
+        real = 1.6 * blur(real, (0.6, 0.6, 0.6))
+    image = torch.hypot(image + real, imaginary)
+    axis = 0 if chance.happens(0.8) else chance.pick((1, 2))
+    voxels = slice_mm / canvas.spacing[2 - axis]
+    if voxels > 1.1:
+        image = thick_slices(image, axis, voxels, chance.uniform(0, 1))
+    return image ** chance.log_uniform(0.8, 1.25)
+
+
+def box_view(canvas: Canvas, centre: Vector, extent_mm: Vector) -> Tensor:
+    """True inside a box that follows the canvas's axes, around the voxel nearest to `centre`."""
+    offset = canvas.points - canvas.points.new_tensor(centre)[:, None, None, None]
+    shape = offset.shape[1:]
+    nearest = np.unravel_index(int(offset.square().sum(0).argmin()), shape)
+    half = (np.array(extent_mm) / canvas.spacing / 2)[::-1]
+    view = torch.zeros(shape, dtype=torch.bool, device=offset.device)
+    box = (slice(max(0, int(at - h)), int(at + h) + 1) for at, h in zip(nearest, half, strict=True))
+    view[tuple(box)] = True
+    return view

@@ -1,0 +1,1 @@
+"""Step 4: probabilities become masks, measurements and contours."""

@@ -1,0 +1,83 @@
+"""Measuring binary masks and moving them between grids."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from brainseg import atlas
+from brainseg.align.grids import Grid, resample
+from brainseg.errors import BrainSegError
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One connected part of a mask."""
+
+    label: int
+    volume_cm3: float
+    centre: tuple[float, float, float]
+
+
+def volume_cm3(mask: sitk.Image) -> float:
+    return float(
+        np.count_nonzero(sitk.GetArrayViewFromImage(mask)) * math.prod(mask.GetSpacing()) / 1000
+    )
+
+
+def pieces_of(mask: sitk.Image) -> tuple[sitk.Image, list[Piece]]:
+    """An image of numbered parts, and those parts from the largest down."""
+    labels = sitk.ConnectedComponent(mask, True)
+    shapes = sitk.LabelShapeStatisticsImageFilter()
+    shapes.ComputePerimeterOff()
+    shapes.Execute(labels)
+    pieces = [
+        Piece(n, shapes.GetPhysicalSize(n) / 1000, shapes.GetCentroid(n))
+        for n in shapes.GetLabels()
+    ]
+    return labels, sorted(pieces, key=lambda piece: -piece.volume_cm3)
+
+
+def cropped(mask: sitk.Image) -> sitk.Image:
+    """The box around a mask that is not empty."""
+    values = sitk.GetArrayViewFromImage(mask)
+    slices = np.flatnonzero(values.max((1, 2)))
+    outline = values[slices[0] : slices[-1] + 1].max(0)
+    spans = (np.flatnonzero(outline.max(0)), np.flatnonzero(outline.max(1)), slices)
+    box: sitk.Image = mask[tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)]
+    return box
+
+
+def pasted(part: sitk.Image, grid: Grid) -> sitk.Image:
+    """A mask that covers part of `grid`, on all of it."""
+    whole = grid.blank()
+    start = whole.TransformPhysicalPointToIndex(part.GetOrigin())
+    whole[tuple(slice(at, at + n) for at, n in zip(start, part.GetSize(), strict=True))] = part
+    return whole
+
+
+def mask_on(grid: Grid, mask: sitk.Image, name: str) -> sitk.Image:
+    """A user's mask on `grid`, matched in patient space. None of it may be lost on the way."""
+    values = sitk.GetArrayViewFromImage(mask)
+    marked = values[values != 0]
+    if not marked.size:
+        return grid.blank()
+    if not marked.min() == marked.max():
+        raise BrainSegError(
+            f'The mask "{name}" has several values besides 0. Give one binary mask for each structure.'
+        )
+    box = cropped(mask != 0)
+    surface = np.argwhere(
+        sitk.GetArrayFromImage(box - sitk.BinaryErode(box, boundaryToForeground=False))
+    )
+    if not grid.contains(
+        atlas.apply(Grid.of(box).to_patient, surface[:, ::-1].astype(float))
+    ).all():
+        raise BrainSegError(
+            f'The mask "{name}" reaches outside the images. It may belong to another scan.'
+        )
+    moved = resample(box, grid.around(Grid.of(box).corners, margin=8), sitk.sitkNearestNeighbor)
+    if not volume_cm3(moved):
+        raise BrainSegError(f'The mask "{name}" is too small to cover a voxel of the images.')
+    return pasted(moved, grid)

@@ -1,0 +1,55 @@
+"""From a probability image to a mask, its lesions and what a reviewer should know of it."""
+
+import numpy as np
+import SimpleITK as sitk
+
+from brainseg import atlas
+from brainseg.align.grids import Grid
+from brainseg.align.anatomy import Anatomy
+from brainseg.result import Finding, Lesion
+from brainseg.structures.masks import cropped, pasted, pieces_of, volume_cm3
+from brainseg.tasks import Structure
+
+_UNSURE = (0.25, 0.75)
+_UNSURE_SHARE = 0.3
+
+
+def delineate(
+    structure: Structure, probability: sitk.Image, grid: Grid, anatomy: Anatomy
+) -> tuple[sitk.Image, list[Lesion], list[Finding]]:
+    mask = probability > 0.5
+    volume = volume_cm3(mask)
+    if not volume:
+        return grid.blank(), [], []
+    box = cropped(mask)
+    lesions = [
+        Lesion(
+            anatomy.side_of(piece.centre),
+            round(piece.volume_cm3, 4),
+            np.round(piece.centre, 2).tolist(),
+        )
+        for piece in pieces_of(box)[1]
+    ]
+    findings = []
+    low, high = structure.plausible_cm3
+    if not low <= volume <= high:
+        message = (
+            f"{structure.title}: {volume:.2f} cm³ is outside the usual {low:g} to {high:g} cm³."
+        )
+        findings.append(Finding("implausible_volume", message))
+    corners = atlas.apply(np.linalg.inv(grid.to_patient), Grid.of(box).corners).round()
+    if (corners == 0).any() or (corners == np.subtract(grid.size, 1)).any():
+        message = (
+            f"{structure.title} touches the edge of the field of view and may extend beyond it."
+        )
+        findings.append(Finding("cut_by_field_of_view", message))
+    # Any boundary is unsure for a voxel or so; only thicker patches count.
+    unsure = sitk.BinaryMorphologicalOpening(
+        sitk.BinaryThreshold(probability, *_UNSURE),
+        [int(1.2 / mm) for mm in grid.spacing],
+        sitk.sitkBox,
+    )
+    if volume_cm3(unsure) > _UNSURE_SHARE * volume:
+        message = f"{structure.title}: the model is unsure of {volume_cm3(unsure):.2f} cm³ in or beside it."
+        findings.append(Finding("uncertain", message))
+    return pasted(box, grid), lesions, findings

@@ -1,0 +1,141 @@
+"""The training loop: seeded by step, so a resumed run equals an unbroken one."""
+
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from brainseg.errors import BrainSegError
+from brainseg.networks.model import build_network, load_model, save_model
+from brainseg.networks.unet import UNet
+from brainseg.simulation.chance import Chance
+from brainseg.training.pack import Pack
+from brainseg.training.recipes import Recipe
+from brainseg.write.atomic import replacing
+
+_REPORT_EVERY = 250
+_VALIDATION_BATCHES = 8
+# The last part of a run uses fixed normalisation statistics, as prediction does.
+_FROZEN_FROM = 0.8
+
+
+def fit(
+    recipe: Recipe,
+    pack: Path,
+    out: Path,
+    device: torch.device,
+    *,
+    seed: int = 0,
+    start_from: Path | None = None,
+    time_limit_s: float = math.inf,
+    report: Callable[[str], None] = print,
+) -> bool:
+    """Train into `out/model`, resuming from `out/checkpoint.safetensors`. True once finished."""
+    deadline = time.monotonic() + time_limit_s
+    torch.manual_seed(seed)
+    network = build_network(recipe.card.network).to(device)
+    run: dict[str, object] = {"steps": recipe.steps, "batch_size": recipe.batch_size, "seed": seed}
+    if start_from:
+        start = load_model(start_from)
+        network.load_state_dict(start.network.state_dict())
+        run["started_from"] = start.card.training
+    optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.98), weight_decay=0.02)
+    checkpoint = _Checkpoint(
+        out / "checkpoint.safetensors", network, optimiser, [recipe.card.name, run]
+    )
+    step = checkpoint.restore()
+    training, validation = (Pack(pack, split, device) for split in ("train", "validation"))
+    held_out = [_batch(recipe, validation, (1, index)) for index in range(_VALIDATION_BATCHES)]
+
+    losses, out_of_time = [], False
+    while step < recipe.steps and not out_of_time:
+        network.train(step < _FROZEN_FROM * recipe.steps)
+        rate = min((step + 1) / 100, 1, (1 - step / recipe.steps) / 0.7)
+        optimiser.param_groups[0]["lr"] = recipe.learning_rate * rate
+        loss = _loss(recipe, network, _batch(recipe, training, (0, seed, step)))
+        optimiser.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimiser.step()
+        losses.append(loss.detach())
+        step += 1
+        out_of_time = time.monotonic() > deadline
+        if step % _REPORT_EVERY == 0 or step == recipe.steps or out_of_time:
+            with torch.no_grad():
+                unseen = torch.stack([_loss(recipe, network.eval(), batch) for batch in held_out])
+            checkpoint.save(step)
+            save_model(out / "model", replace(recipe.card, training=run | {"steps": step}), network)
+            report(
+                f"step {step} of {recipe.steps}: loss {torch.stack(losses).mean():.4f}, "
+                f"validation {unseen.mean():.4f}"
+            )
+            losses.clear()
+    return step == recipe.steps
+
+
+def _batch(recipe: Recipe, pack: Pack, seed: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    chance = Chance(seed, pack.device)
+    inputs, targets = zip(
+        *(recipe.example(pack, chance) for _ in range(recipe.batch_size)), strict=True
+    )
+    return torch.stack(inputs), torch.stack(targets)
+
+
+def _loss(recipe: Recipe, network: UNet, batch: tuple[Tensor, Tensor]) -> Tensor:
+    inputs, targets = batch
+    with torch.autocast(
+        inputs.device.type, torch.bfloat16, enabled=_has_fast_bfloat16(inputs.device)
+    ):
+        output = network(inputs)
+    return recipe.loss(output.float(), targets)
+
+
+def _has_fast_bfloat16(device: torch.device) -> bool:
+    """Where it is only emulated, it is several times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
+class _Checkpoint:
+    """Weights, optimiser state and step in one safetensors file."""
+
+    def __init__(
+        self, path: Path, network: UNet, optimiser: torch.optim.Optimizer, run: object
+    ) -> None:
+        self._path, self._network, self._optimiser = path, network, optimiser
+        self._run = json.dumps(run)
+
+    def save(self, step: int) -> None:
+        tensors = {f"network/{name}": value for name, value in self._network.state_dict().items()}
+        for index, state in self._optimiser.state_dict()["state"].items():
+            tensors |= {f"{index}/{name}": value for name, value in state.items()}
+        tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
+        metadata = {"format_version": "1", "run": self._run, "step": str(step)}
+        with replacing(self._path) as temporary:
+            temporary.write_bytes(safetensors.torch.save(tensors, metadata))
+
+    def restore(self) -> int:
+        if not self._path.exists():
+            return 0
+        groups: dict[str, dict[str, Tensor]] = {}
+        with safetensors.safe_open(self._path, "pt") as file:
+            metadata = file.metadata()
+            for key in file.keys():  # noqa: SIM118 (not a dict)
+                group, name = key.split("/")
+                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+        if metadata["run"] != self._run:
+            raise BrainSegError(
+                f"{self._path} belongs to a run with other settings: {metadata['run']}. "
+                "Use those, or another folder."
+            )
+        self._network.load_state_dict(groups.pop("network"))
+        state = {int(index): values for index, values in groups.items()}
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
+        return int(metadata["step"])

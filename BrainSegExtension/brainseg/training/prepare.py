@@ -1,0 +1,126 @@
+"""Turn a data folder into a pack. docs/models.md describes the folder."""
+
+import json
+import lzma
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from brainseg import atlas
+from brainseg.align.grids import image_of, index_to_patient
+from brainseg.errors import BrainSegError
+from brainseg.simulation.heads import STORED_BRAIN_LEVEL
+from brainseg.simulation.schwannoma import STORED_STEPS_PER_MM
+from brainseg.simulation.tissues import Tissue
+from brainseg.structures.contours import fill_loops
+from brainseg.training import label_schemes
+from brainseg.training.label_schemes import LabelScheme
+from brainseg.training.pack import Record, write_pack
+
+_SHAPE_VOXEL_MM = 0.6
+_SHAPE_MARGIN_MM = 7.0
+_EYE_CENTRE = (31.0, -82.0, 10.0)
+
+
+def prepare(data: Path, pack: Path) -> None:
+    """Pack the heads and tumour shapes, each in a fixed split that depends only on its rank."""
+    label_maps = sorted(data.glob("heads/label-maps/*.nii.gz"))
+    scans = sorted(data.glob("heads/ixi-train/*/t1.nii.gz"))
+    contours = data / "schwannoma" / "train-contours.json.xz"
+    if not (label_maps and scans and contours.is_file()):
+        raise BrainSegError(
+            f"{data} must hold heads/label-maps, heads/ixi-train and {contours.name}."
+        )
+    cases = json.loads(lzma.decompress(contours.read_bytes()))
+    kinds = {
+        "label-map": [_head(sitk.ReadImage(path), label_schemes.SYNTHSEG) for path in label_maps],
+        "scan": [_scanned_head(path) for path in scans],
+        "shape": [_shape(case) for _, case in sorted(cases.items())],
+    }
+    held_out = {4: "validation", 9: "test"}
+    write_pack(pack, {
+        f"{kind}/{held_out.get(rank % 10, 'train')}/{rank:03}": record
+        for kind, records in kinds.items()
+        for rank, record in enumerate(records)
+    })  # fmt: skip
+
+
+def _head(labels: sitk.Image, scheme: LabelScheme) -> Record:
+    numbers = sitk.GetArrayFromImage(labels).astype(int)
+    indices, values = np.argwhere(numbers)[:, ::-1], numbers[numbers != 0]
+    centroids = np.array([indices[np.isin(values, group)].mean(0) for group in scheme.landmarks])
+    to_patient = index_to_patient(labels)
+    pose = atlas.fit_similarity(
+        label_schemes.LANDMARKS, atlas.apply(to_patient, centroids), label_schemes.LANDMARK_WEIGHTS
+    )
+    return {
+        "tissues": scheme.tissue_table()[numbers],
+        "atlas_to_index": np.linalg.inv(to_patient) @ pose,
+        "voxel_mm": np.array(min(labels.GetSpacing())),
+    }
+
+
+def _scanned_head(path: Path) -> Record:
+    labels = sitk.ReadImage(path.with_name("labels.nii.gz"))
+    record = _head(labels, label_schemes.MUSE)
+    tissues = record["tissues"]
+    distance = sitk.SignedMaurerDistanceMap(labels > 0, squaredDistance=False, useImageSpacing=True)
+    positions = atlas.apply(
+        np.linalg.inv(record["atlas_to_index"]), np.indices(tissues.shape)[::-1].T
+    )
+    positions[..., 0] = np.abs(positions[..., 0])
+    orbit = (np.linalg.norm(positions - _EYE_CENTRE, axis=-1) < 25).T
+    outside = np.where(orbit, Tissue.UNLABELLED_ORBIT, Tissue.UNLABELLED_FAR)
+    outside[(sitk.GetArrayFromImage(distance) < 7) & ~orbit] = Tissue.UNLABELLED_NEAR
+    record["tissues"] = np.where(tissues == Tissue.AIR, outside, tissues).astype(np.uint8)
+    scan = sitk.GetArrayFromImage(sitk.ReadImage(path))
+    scan = scan * STORED_BRAIN_LEVEL / np.median(scan[tissues >= Tissue.CEREBELLAR_CORTEX])
+    return record | {"scan": scan.round().clip(0, 255).astype(np.uint8)}
+
+
+def _shape(case: dict[str, Any]) -> Record:
+    """Mirror a tumour to the left and move it so that its cochlea meets the standard one."""
+    loops = [np.reshape(loop, (-1, 3)) for loop in case["tumour"]]
+    points = np.concatenate(loops)
+    side = np.sign(points[np.abs(points[:, 0]).argmax(), 0])
+    cochlea = None
+    if case.get("cochlea"):
+        cochlea = np.concatenate([np.reshape(loop, (-1, 3)) for loop in case["cochlea"]]).mean(0)
+        side = np.sign(cochlea[0])
+    mirror = np.array([side, 1, 1])
+    depth, to_mm = _depth_below_surface([loop * mirror for loop in loops])
+    inside = atlas.apply(to_mm, np.argwhere(depth > 0)[:, ::-1].astype(float))
+    tip = inside[inside[:, 0] > inside[:, 0].max() - 1].mean(0)
+    shift = atlas.CANAL_FUNDUS - tip if cochlea is None else atlas.COCHLEA - cochlea * mirror
+    return {
+        "depth": (depth * STORED_STEPS_PER_MM).round().clip(-50, 127).astype(np.int8),
+        "atlas_to_index": np.linalg.inv(atlas.affine(np.eye(3), shift) @ to_mm),
+        "volume_cm3": np.array(len(inside) * _SHAPE_VOXEL_MM**3 / 1000),
+        "centroid": inside.mean(0) + shift,
+        "lateral_tip": tip + shift,
+    }
+
+
+def _depth_below_surface(loops: list[atlas.Matrix]) -> tuple[NDArray[np.float32], atlas.Matrix]:
+    """Stack axial loops into a smooth solid; positive inside."""
+    planes = defaultdict(list)
+    for loop in loops:
+        planes[round(float(loop[0, 2]), 1)].append(loop[:, :2])
+    heights = np.array(sorted(planes))
+    thickness = float(np.median(np.diff(heights))) if len(heights) > 1 else 1.5
+    points, fine = np.concatenate(loops), _SHAPE_VOXEL_MM / 2
+    low = points.min(0) - _SHAPE_MARGIN_MM
+    columns, rows, slices = ((points.max(0) + _SHAPE_MARGIN_MM - low) / fine).astype(int)
+    solid = np.zeros((slices, rows, columns), np.float32)
+    for height, in_plane in planes.items():
+        covered = np.abs(low[2] + fine * np.arange(slices) - height) <= thickness / 2 + 0.05
+        solid[covered] = fill_loops([(loop - low[:2]) / fine for loop in in_plane], (rows, columns))
+    image = image_of(solid, atlas.affine(np.eye(3) * fine, low))
+    smooth = sitk.SmoothingRecursiveGaussian(image, [0.3, 0.3, 0.45 * thickness]) > 0.47
+    distance = sitk.SignedMaurerDistanceMap(smooth, True, False, True) + fine / 2
+    coarse = sitk.BinShrink(distance, [2, 2, 2])
+    return sitk.GetArrayFromImage(coarse), index_to_patient(coarse)

@@ -1,0 +1,1 @@
+"""Step 5: results become files, whole or not at all."""

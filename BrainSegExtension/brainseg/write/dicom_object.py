@@ -1,0 +1,69 @@
+"""What every DICOM object that BrainSeg writes has in common."""
+
+from datetime import datetime
+from pathlib import Path
+
+from pydicom import Dataset, FileMetaDataset
+from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
+
+import brainseg
+
+MANUFACTURER = "BrainSeg"
+
+# Type 2 attributes are written empty where the source lacks them.
+_ALWAYS = (
+    "PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID", "StudyDate",
+    "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName", "FrameOfReferenceUID",
+    "PositionReferenceIndicator",
+)  # fmt: skip
+_IF_PRESENT = (
+    "SpecificCharacterSet", "IssuerOfPatientID", "StudyDescription", "PatientIdentityRemoved",
+    "DeidentificationMethod", "DeidentificationMethodCodeSequence",
+)  # fmt: skip
+
+
+def new_uid() -> UID:
+    """Under the 2.25 root, which needs no registration."""
+    return generate_uid(prefix=None)
+
+
+def item(**attributes: object) -> Dataset:
+    dataset = Dataset()
+    dataset.update(attributes)
+    return dataset
+
+
+def new_object(source: Dataset, sop_class: UID, modality: str, description: str) -> Dataset:
+    """The first instance of a new series in the patient, study and frame of `source`."""
+    now = datetime.now()
+    dataset = item(
+        **dict.fromkeys(_ALWAYS),
+        SOPClassUID=sop_class,
+        SOPInstanceUID=new_uid(),
+        InstanceCreationDate=f"{now:%Y%m%d}",
+        InstanceCreationTime=f"{now:%H%M%S}",
+        InstanceNumber=1,
+        Modality=modality,
+        SeriesInstanceUID=new_uid(),
+        SeriesNumber=900,
+        SeriesDescription=description,
+        Manufacturer=MANUFACTURER,
+        ManufacturerModelName=MANUFACTURER,
+        SoftwareVersions=brainseg.__version__,
+    )
+    for keyword in (*_ALWAYS, *_IF_PRESENT):
+        if keyword in source and not source[keyword].is_empty:
+            dataset.add(source[keyword])
+    return dataset
+
+
+def save(dataset: Dataset, path: Path) -> None:
+    """Implicit VR little endian: the one transfer syntax that every system must accept."""
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    dataset.save_as(path, enforce_file_format=True)
+
+
+def decimal(value: float) -> str:
+    """A decimal string of at most 16 characters."""
+    return f"{round(value, 5) + 0.0:.10g}"

@@ -1,0 +1,142 @@
+"""An output folder gets all of a new result or none of it, and loses only BrainSeg's own files."""
+
+import ctypes
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from brainseg.errors import BrainSegError
+
+# Lists what BrainSeg wrote, with checksums, so that a later run knows what it may replace.
+MANIFEST = ".brainseg-files.json"
+_STAGING = ".brainseg-partial-"
+
+
+@contextmanager
+def replacing_folder(out: Path) -> Iterator[Path]:
+    """Yield an empty folder whose files take the place of the earlier result in `out`."""
+    out = out.resolve()
+    if out.exists() and not out.is_dir():
+        raise BrainSegError(f"Cannot write to {out}: it is a file, not a folder.")
+    home = next(folder for folder in (out, *out.parents) if folder.exists())
+    staging = home / f"{_STAGING}{secrets.token_hex(4)}"
+    try:
+        _earlier_files(out)
+        staging.mkdir()
+        yield staging
+        checksums = {name: _checksum(staging / name) for name in _files(staging)}
+        (staging / MANIFEST).write_text(json.dumps(checksums, indent=1))
+        _commit(staging, out, [*checksums, MANIFEST])
+    except OSError as error:
+        if (
+            error.filename
+            and not Path(error.filename).is_relative_to(staging)
+            and Path(error.filename) != out
+        ):
+            raise
+        raise BrainSegError(f"Cannot write to {out}: {error.strerror}.") from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _files(folder: Path) -> list[str]:
+    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
+    return sorted(name for name in names if not name.startswith(_STAGING))
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _earlier_files(out: Path) -> list[str]:
+    """The earlier result's files. Refuses if one has been edited, since it would be lost."""
+    try:
+        listed = dict(json.loads((out / MANIFEST).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return []
+    present = [
+        name
+        for name in listed
+        if (out / name).is_file() and (out / name).resolve().is_relative_to(out)
+    ]
+    for name in present:
+        if _checksum(out / name) != listed[name]:
+            raise BrainSegError(
+                f"{out / name} has been changed since BrainSeg wrote it. Move it, or choose another output folder."
+            )
+    return [*present, MANIFEST]
+
+
+def _commit(staging: Path, out: Path, new: list[str]) -> None:
+    if not out.exists():
+        out.parent.mkdir(parents=True, exist_ok=True)
+        staging.rename(out)
+        return
+    earlier = _earlier_files(out)
+    for name in new:
+        if os.path.lexists(out / name) and name not in earlier:
+            raise BrainSegError(
+                f"{out / name} is not part of a BrainSeg result and would be overwritten. Choose another output folder."
+            )
+    if not (_holds_only(out, earlier) and _swap(staging, out)):
+        _move_files(staging, out, earlier, new)
+
+
+def _holds_only(out: Path, names: list[str]) -> bool:
+    own = {out / part for name in names for part in (Path(name), *Path(name).parents)}
+    return all(
+        path in own or path.relative_to(out).parts[0].startswith(_STAGING)
+        for path in out.rglob("*")
+    )
+
+
+def _swap(staging: Path, out: Path) -> bool:
+    """Exchange whole folders in one step, where the system and the folder allow it."""
+    if sys.platform == "win32" or Path.cwd().is_relative_to(out):
+        return False
+    beside = out.with_name(staging.name)
+    try:
+        staging.rename(beside)
+    except OSError:  # a mount point, or a parent that cannot be written
+        return False
+    libc, here, exchange = ctypes.CDLL(None), -100, 2
+    if hasattr(libc, "renameat2"):
+        swapped = libc.renameat2(here, bytes(beside), here, bytes(out), exchange) == 0
+    else:
+        swapped = (
+            hasattr(libc, "renamex_np")
+            and libc.renamex_np(bytes(beside), bytes(out), exchange) == 0
+        )
+    if swapped:
+        with suppress(OSError):
+            shutil.copymode(beside, out)
+        shutil.rmtree(beside, ignore_errors=True)
+    else:
+        beside.rename(staging)
+    return bool(swapped)
+
+
+def _move_files(staging: Path, out: Path, earlier: list[str], new: list[str]) -> None:
+    """All earlier files leave before any new one arrives, so two results are never mixed."""
+    aside = out / f".brainseg-earlier-{secrets.token_hex(4)}"
+    moves = [(out / name, aside / name) for name in earlier]
+    moves += [(staging / name, out / name) for name in (MANIFEST, *new[:-1])]
+    done = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.rename(target)
+            done.append((source, target))
+    except BaseException:
+        for source, target in reversed(done):
+            target.rename(source)
+        shutil.rmtree(aside, ignore_errors=True)
+        raise
+    shutil.rmtree(aside, ignore_errors=True)

@@ -1,0 +1,60 @@
+"""Rebuild a bundled model from a data folder. Run it again to resume; see docs/models.md."""
+
+import argparse
+import math
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+# A bare GPU machine gets the checkout and the pack, and installs nothing.
+sys.path.insert(0, str(Path(__file__).parents[1] / "BrainSegExtension"))
+
+from brainseg.errors import BrainSegError
+from brainseg.predict.device import choose_device
+from brainseg.training.fit import fit
+from brainseg.training.recipes import RECIPES
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", choices=RECIPES)
+    parser.add_argument("--data", type=Path, help="needed until WORK/pack.npz exists")
+    parser.add_argument("--work", type=Path, default=Path("work"))
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--learning-rate", type=float)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--start-from", type=Path, metavar="MODEL", help="instead of from scratch")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="stop after this long")
+    parser.add_argument("--device", default="auto")
+    options = parser.parse_args()
+
+    pack = options.work / "pack.npz"
+    if not pack.exists():
+        if not options.data:
+            parser.error(f"{pack} does not exist yet, so --data is needed")
+        from brainseg.training.prepare import prepare
+
+        prepare(options.data, pack)
+    given = {name: getattr(options, name) for name in ("steps", "batch_size", "learning_rate")}
+    recipe = replace(RECIPES[options.model], **{k: v for k, v in given.items() if v is not None})
+    out = options.work / options.model
+    finished = fit(
+        recipe,
+        pack,
+        out,
+        choose_device(options.device),
+        seed=options.seed,
+        start_from=options.start_from,
+        time_limit_s=options.minutes * 60,
+        report=partial(print, flush=True),
+    )
+    print(f"The model is in {out / 'model'}." if finished else "Out of time. Run again to resume.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BrainSegError as error:
+        sys.exit(str(error))
