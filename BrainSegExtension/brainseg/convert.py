@@ -14,7 +14,7 @@ from brainseg.read.image_file import read_image_file
 from brainseg.read.rtstruct import read_rtstruct
 from brainseg.read.scan import DicomSource, ImageSource, StrPath, read_series
 from brainseg.structures.masks import mask_on, volume_cm3
-from brainseg.tasks import ALGORITHMS, INTERPRETED_TYPES, STRUCTURES, Colour
+from brainseg.tasks import ALGORITHMS, INTERPRETED_TYPES, Colour, usual_interpreted_type
 from brainseg.write.atomic import replacing
 from brainseg.write.dicom_object import MANUFACTURER
 from brainseg.write.folder import replacing_folder
@@ -53,7 +53,7 @@ def export_rtstruct(
     for (name, source), colour in zip(named, cycle(_COLOURS), strict=False):
         image = source if isinstance(source, sitk.Image) else read_image_file(Path(source))
         mask = mask_on(grid, image, name)
-        kind = _one_of(INTERPRETED_TYPES, types.get(name) or _usual_type(name))
+        kind = _one_of(INTERPRETED_TYPES, types.get(name) or usual_interpreted_type(name))
         algorithm = _one_of(ALGORITHMS, algorithms.get(name, "SEMIAUTOMATIC"))
         if volume_cm3(mask):
             rois.append(Roi(name, mask, colours.get(name, colour), kind, algorithm))
@@ -67,12 +67,6 @@ def export_rtstruct(
     except OSError as error:
         raise BrainSegError(f"Cannot write {out}: {error.strerror}.") from error
     return empty
-
-
-def _usual_type(name: str) -> str:
-    if name.lower() in STRUCTURES:
-        return STRUCTURES[name.lower()].interpreted_type
-    return name[:3] if name[:3].upper() in ("GTV", "CTV", "PTV") else "ORGAN"
 
 
 def _one_of(allowed: tuple[str, ...], value: str) -> str:

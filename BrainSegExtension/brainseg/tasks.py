@@ -87,3 +87,10 @@ def terminology_entry(structure: Structure) -> str:
     """The structure's codes as Slicer spells them in a segment's TerminologyEntry tag."""
     category, kind = ("^".join(astuple(code)) for code in (CATEGORY, structure.code))
     return f"{TERMINOLOGY}~{category}~{kind}~^^~Anatomic codes - DICOM master list~^^~^^"
+
+
+def usual_interpreted_type(name: str) -> str:
+    """For a mask whose name is all that is known of it."""
+    if name.lower() in STRUCTURES:
+        return STRUCTURES[name.lower()].interpreted_type
+    return name[:3].upper() if name[:3].upper() in ("GTV", "CTV", "PTV") else "ORGAN"

@@ -4,8 +4,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from brainseg import atlas
-from brainseg.align.grids import Grid, resample, values_on
 from brainseg.align.anatomy import Anatomy
+from brainseg.align.grids import Grid, resample, values_on
 from brainseg.atlas import Region
 from brainseg.errors import CannotJudgeError
 

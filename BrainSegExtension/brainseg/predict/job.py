@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import SimpleITK as sitk
 
-from brainseg.align.grids import Grid
 from brainseg.align.anatomy import Anatomy
+from brainseg.align.grids import Grid
 from brainseg.networks.model import Model
 from brainseg.predict.device import Runner
 from brainseg.result import Finding

@@ -1,5 +1,6 @@
 """Find the series in a folder as hospitals export it, and choose one."""
 
+import math
 import os
 import warnings
 from collections.abc import Iterable
@@ -95,12 +96,13 @@ def _lacks_preamble(path: Path) -> bool:
 def _check_complete(path: Path, header: Dataset) -> None:
     """The decoder would fill a cut-off slice with zeros."""
     pixels = header.get_item("PixelData", keep_deferred=True)
-    length = getattr(pixels, "length", 0)
+    length = getattr(pixels, "length", 0)  # all ones when compressed
     deflated = (
         header.file_meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian
     )
     cut = length != 0xFFFFFFFF and getattr(pixels, "value_tell", 0) + length > path.stat().st_size
-    if pixels is None or (cut and not deflated):
+    bits = math.prod(header.get(keyword) or 1 for keyword in ("Rows", "Columns", "BitsAllocated"))
+    if length < bits / 8 or (cut and not deflated):
         raise BrainSegError(
             f"The DICOM file {path} is damaged: its pixels are cut off. Copy it again."
         )

@@ -4,8 +4,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from brainseg import atlas
-from brainseg.align.grids import Grid
 from brainseg.align.anatomy import Anatomy
+from brainseg.align.grids import Grid
 from brainseg.result import Finding, Lesion
 from brainseg.structures.masks import cropped, pasted, pieces_of, volume_cm3
 from brainseg.tasks import Structure

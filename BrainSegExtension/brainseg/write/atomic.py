@@ -2,8 +2,10 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 
@@ -16,4 +18,11 @@ def replacing(path: Path) -> Iterator[Path]:
         yield temporary
         os.replace(temporary, path)
     finally:
+        if temporary.is_dir():
+            shutil.rmtree(temporary)
         temporary.unlink(missing_ok=True)
+
+
+def unused_path(folder: Path, stem: str, suffix: str = "") -> Path:
+    """The first of `stem-0001`, `stem-0002`, ... that does not exist."""
+    return next(path for n in count(1) if not (path := folder / f"{stem}-{n:04}{suffix}").exists())

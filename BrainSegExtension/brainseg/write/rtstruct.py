@@ -112,11 +112,12 @@ def _add_roi(dataset: Dataset, number: int, name: str, roi: Roi) -> None:
 def _writable(text: str, encodings: list[str]) -> str:
     """The images' character set must stay, so letters outside it lose their accents or become _."""
 
+    # pydicom would stretch the default repertoire, which is ASCII, to Latin-1.
+    extended = [name for name in encodings if name != charset.default_encoding]
+
     def fit(letter: str) -> str:
-        if (
-            charset.decode_bytes(charset.encode_string(letter, encodings), encodings, set())
-            == letter
-        ):
+        survives = charset.decode_bytes(charset.encode_string(letter, encodings), encodings, set())
+        if survives == letter and any(letter.encode(name, "ignore") for name in extended):
             return letter
         return unicodedata.normalize("NFKD", letter).encode("ascii", "ignore").decode() or "_"
 

@@ -1,0 +1,1 @@
+"""What the Slicer modules share. Only the worker process imports torch."""

@@ -1,0 +1,86 @@
+"""Install what Slicer lacks, with consent, and never in place of what it has."""
+
+import importlib
+import os
+import platform
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import slicer
+
+from brainseg.errors import BrainSegError
+
+
+def missing_packages() -> list[str]:
+    return [name for name in ("torch", "safetensors") if find_spec(name) is None]
+
+
+def ensure_packages() -> None:
+    _check_supported()
+    missing = missing_packages()
+    if not missing:
+        return
+    if "torch" in missing and find_spec("PyTorchUtils") is None:
+        raise BrainSegError(
+            "BrainSeg needs the PyTorch extension. Install it in View > Extensions Manager, then restart Slicer."
+        )
+    if not slicer.util.confirmOkCancelDisplay(
+        f"BrainSeg needs {' and '.join(missing)}. Download and install them into Slicer now? "
+        "This can take some minutes. After that, BrainSeg works offline."
+    ):
+        raise BrainSegError(
+            f"BrainSeg cannot segment without {' and '.join(missing)}. Nothing was installed."
+        )
+    with _installed_versions_pinned():
+        if "torch" in missing:
+            import PyTorchUtils
+
+            PyTorchUtils.PyTorchUtilsLogic().installTorch(torchVersionRequirement=">=2.2")
+        if "safetensors" in missing:
+            slicer.util.pip_install(["safetensors>=0.4"])
+    importlib.invalidate_caches()
+    if still_missing := missing_packages():
+        raise BrainSegError(
+            f"Installing {' and '.join(still_missing)} failed. See View > Error Log."
+        )
+
+
+def _check_supported() -> None:
+    if metadata.version("pydicom").startswith(("1.", "2.")):
+        raise BrainSegError("BrainSeg needs Slicer 5.12 or later.")
+    if (
+        sys.platform == "darwin"
+        and platform.machine() == "x86_64"
+        and not np.__version__.startswith("1.")
+    ):
+        raise BrainSegError(
+            "This Slicer is built for Intel Macs, where PyTorch ends at 2.2 and cannot work with Slicer's "
+            "NumPy 2. Use the brainseg command in a native Python, and load its segmentation.seg.nrrd here."
+        )
+
+
+@contextmanager
+def _installed_versions_pinned() -> Iterator[None]:
+    """The PyTorch extension starts its own pip, which only the environment can constrain."""
+    pins = {
+        item.name: metadata.version(item.name) for item in metadata.distributions() if item.name
+    }
+    before = os.environ.get("PIP_CONSTRAINT")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "installed.txt")
+        path.write_text("".join(f"{name}=={version}\n" for name, version in pins.items()))
+        # As a URL, since pip splits the variable at spaces.
+        os.environ["PIP_CONSTRAINT"] = f"{before or ''} {path.as_uri()}".strip()
+        try:
+            yield
+        finally:
+            if before is None:
+                del os.environ["PIP_CONSTRAINT"]
+            else:
+                os.environ["PIP_CONSTRAINT"] = before

@@ -1,0 +1,292 @@
+"""The one panel that every module shows. It only mirrors the logic's parameter node."""
+
+import traceback
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import qt
+import slicer
+import vtk
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
+from slicer.util import VTKObservationMixin
+
+from brainseg.errors import BrainSegError, explain
+from brainseg.tasks import DEVICES, SEQUENCE_TITLES
+from BrainSegSlicer import segments, views
+from BrainSegSlicer.dependencies import missing_packages
+from BrainSegSlicer.logic import TaskLogic, shared_worker
+from BrainSegSlicer.resources import resource
+from BrainSegSlicer.result_view import ResultView
+from BrainSegSlicer.volumes import Node
+from BrainSegSlicer.worker import Job
+
+_BEFORE_THE_SELECTORS = 100.0
+
+
+class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
+    logic_class: ClassVar[type[TaskLogic]]
+
+    def __init__(self, parent: Any = None) -> None:
+        VTKObservationMixin.__init__(self)
+        self.logic = self.logic_class()
+        self.selectors: dict[str, Any] = {}
+        self._job: Job | None = None
+        self._entered = self._updating = self._removing = False
+        ScriptedLoadableModuleWidget.__init__(self, parent)
+
+    def setup(self) -> None:
+        ScriptedLoadableModuleWidget.setup(self)
+        widget = slicer.util.loadUI(resource("UI/BrainSegPanel.ui"))
+        self.layout.addWidget(widget)
+        self.ui = ui = slicer.util.childWidgetVariables(widget)
+        self._results = ResultView(ui.resultTable, ui.reviewList)
+        # Changes come in bursts, and a new volume gets its name only after it is added.
+        self._refresh_timer = qt.QTimer()
+        self._refresh_timer.setSingleShot(True)
+        self._refresh_timer.connect("timeout()", self.refresh)
+
+        for sequence in self.logic.task.sequences:
+            self.selectors[sequence] = self._add_selector(
+                ui.inputsBox,
+                SEQUENCE_TITLES[sequence],
+                "vtkMRMLScalarVolumeNode",
+                partial(self.logic.setInputVolume, sequence),
+            )
+        self.segmentationSelector = self._add_selector(
+            ui.segmentationBox,
+            "Segmentation",
+            "vtkMRMLSegmentationNode",
+            self.logic.setSegmentation,
+        )
+        self.segmentationSelector.addAttribute(
+            "vtkMRMLSegmentationNode", segments.TASK_ATTRIBUTE, self.logic.task.key
+        )
+        for device in DEVICES:
+            ui.deviceChooser.addItem(device)
+        ui.deviceChooser.connect("activated(int)", self._on_device)
+        ui.modelChooser.connect("activated(int)", self._on_model)
+        ui.slicerRtCheckBox.connect("clicked(bool)", self._on_route)
+        ui.segmentButton.connect("clicked()", self._on_segment)
+        ui.cancelButton.connect("clicked()", self.logic.cancel)
+        ui.editButton.connect("clicked()", self._on_edit)
+        ui.exportButton.connect("clicked()", self._on_export)
+        ui.saveCaseButton.connect("clicked()", self._on_save_case)
+
+        scene = slicer.mrmlScene
+        for event in (
+            scene.NodeAddedEvent,
+            scene.EndCloseEvent,
+            scene.EndImportEvent,
+            scene.EndBatchProcessEvent,
+        ):
+            self.addObserver(scene, event, self._on_scene_changed)
+        self.addObserver(
+            scene,
+            scene.NodeAboutToBeRemovedEvent,
+            self._on_removing,
+            priority=_BEFORE_THE_SELECTORS,
+        )
+        self.addObserver(
+            scene, scene.NodeRemovedEvent, self._on_removed, priority=-_BEFORE_THE_SELECTORS
+        )
+        self.addObserver(scene, scene.EndCloseEvent, self._on_scene_closed)
+        self.refresh()
+
+    def enter(self) -> None:
+        self._entered = True
+        self.refresh()
+        if not missing_packages():
+            self._guarded(shared_worker().start)
+
+    def exit(self) -> None:
+        self._entered = False
+
+    def cleanup(self) -> None:
+        self.removeObservers()
+        self._refresh_timer.stop()
+        if self._job:
+            self.logic.cancel()
+
+    def _add_selector(
+        self, box: Any, title: str, node_class: str, choose: Callable[[Node], None]
+    ) -> Any:
+        selector = slicer.qMRMLNodeComboBox()
+        selector.nodeTypes = [node_class]
+        selector.showChildNodeTypes = False
+        selector.noneEnabled = True
+        selector.addEnabled = selector.removeEnabled = selector.selectNodeUponCreation = False
+        selector.setMRMLScene(slicer.mrmlScene)
+
+        def on_selected(node: Node) -> None:  # PythonQt counts a slot's arguments, so no partial
+            self._on_selected(choose, node)
+
+        selector.connect("currentNodeChanged(vtkMRMLNode*)", on_selected)
+        box.layout().addRow(f"{title}:", selector)
+        return selector
+
+    def refresh(self) -> None:
+        if self._updating or slicer.mrmlScene.IsBatchProcessing():
+            return
+        self._updating = True
+        try:
+            self.logic.suggestInputs()
+            self._observe_state()
+            self._show_state()
+        finally:
+            self._updating = False
+
+    def _observe_state(self) -> None:
+        self.removeObservers(self._on_state_changed)
+        self.addObserver(
+            self.logic.getParameterNode(), vtk.vtkCommand.ModifiedEvent, self._on_state_changed
+        )
+        if node := self.logic.segmentation():
+            kinds = slicer.vtkSegmentation
+            for event in (
+                kinds.SegmentAdded,
+                kinds.SegmentRemoved,
+                kinds.SegmentModified,
+                kinds.SourceRepresentationModified,
+            ):
+                self.addObserver(node, event, self._on_state_changed)
+
+    def _show_state(self) -> None:
+        ui, logic = self.ui, self.logic
+        for sequence, selector in self.selectors.items():
+            selector.setCurrentNode(logic.inputVolume(sequence))
+        self.segmentationSelector.setCurrentNode(logic.segmentation())
+        ui.modelChooser.setItemText(1, logic.option("model") or "A model folder...")
+        ui.modelChooser.currentIndex = 1 if logic.option("model") else 0
+        try:
+            ui.modelLabel.text = logic.modelCard().describe()
+        except BrainSegError:
+            ui.modelLabel.text = ""
+        ui.deviceChooser.setCurrentText(logic.option("device"))
+        ui.slicerRtCheckBox.checked = logic.option("exportRoute") == "slicerrt"
+
+        reason, busy = logic.whyNotReady(), self._job is not None
+        ui.reasonLabel.text = reason or ""
+        ui.reasonLabel.visible = bool(reason)
+        ui.segmentButton.enabled = not (reason or busy)
+        ui.progressBar.visible = ui.cancelButton.visible = busy
+        for button in (ui.editButton, ui.exportButton, ui.saveCaseButton):
+            button.enabled = bool(logic.segmentation()) and not busy
+        self._results.show(logic.segmentation())
+
+    def _on_scene_changed(self, *_: Any) -> None:
+        if self._entered and not self._updating:
+            self._refresh_timer.start(0)
+
+    def _on_state_changed(self, *_: Any) -> None:
+        self._on_scene_changed()
+
+    def _on_removing(self, *_: Any) -> None:
+        self._removing = True
+
+    def _on_removed(self, *_: Any) -> None:
+        self._removing = False
+        self._on_scene_changed()
+
+    def _on_scene_closed(self, *_: Any) -> None:
+        self.ui.statusLabel.text = ""
+        self._results.show(None)
+
+    def _on_selected(self, choose: Callable[[Node], None], node: Node) -> None:
+        # A selector moves on by itself when its node goes away. That is nobody's choice.
+        if self._updating or self._removing or slicer.mrmlScene.IsBatchProcessing():
+            return
+        choose(node)
+        self.refresh()
+
+    def _on_device(self, index: int) -> None:
+        self.logic.setOption("device", DEVICES[index])
+
+    def _on_route(self, checked: bool) -> None:
+        self.logic.setOption("exportRoute", "slicerrt" if checked else "auto")
+
+    def _on_model(self, index: int) -> None:
+        folder = self._ask_folder("Choose a model folder") if index else ""
+        if folder or not index:
+            self.logic.setOption("model", folder)
+        self.refresh()
+
+    def _on_segment(self) -> None:
+        self._start(self.logic.segment, self._segmented)
+
+    def _segmented(self, node: Node) -> str:
+        views.show_result(node, self.logic.task)
+        found = segments.summary_of(node)["found"]
+        return (
+            "Review the draft on every slice before you export it."
+            if found
+            else "Nothing was found."
+        )
+
+    def _on_edit(self) -> None:
+        self._guarded(
+            partial(views.open_segment_editor, self.logic.segmentation(), self.logic.task)
+        )
+
+    def _on_export(self) -> None:
+        if folder := self._ask_folder("Export to"):
+            self._start(partial(self.logic.export, folder), self._exported)
+
+    def _exported(self, path: Any) -> str:
+        if path.is_dir():
+            return (
+                f"SlicerRT wrote a new image series and its structure set to {path}. Import both."
+            )
+        return f"Wrote {path}. It refers to the original DICOM images."
+
+    def _on_save_case(self) -> None:
+        if folder := self._ask_folder("Folder of training cases"):
+            self._start(
+                partial(self.logic.saveTrainingCase, folder, self._results.reviewed()),
+                "Saved {}.".format,
+            )
+
+    def _ask_folder(self, title: str) -> str:
+        return str(qt.QFileDialog.getExistingDirectory(self.parent, title))
+
+    def _start(self, begin: Callable[[], Job], succeeded: Callable[[Any], str]) -> None:
+        self.ui.statusLabel.text = ""
+        self._job = job = self._guarded(begin)
+        if job:
+            job.on_progress, job.on_done = self._on_progress, partial(self._on_done, succeeded)
+            self._on_progress(0, "Starting")
+            if job.done:
+                job.on_done(job)
+        self.refresh()
+
+    def _on_progress(self, share: float, doing: str) -> None:
+        self.ui.progressBar.value = round(100 * share)
+        self.ui.statusLabel.text = f"{doing}..."
+
+    def _on_done(self, succeeded: Callable[[Any], str], job: Job) -> None:
+        self._job = None
+        self.refresh()
+        if job.error:
+            self._show_error(job.error, job.details)
+        else:
+            self.ui.statusLabel.text = "Cancelled." if job.cancelled else succeeded(job.result)
+
+    def _guarded(self, action: Callable[[], Any]) -> Any:
+        try:
+            return action()
+        except Exception as error:
+            self._show_error(
+                explain(error), "" if isinstance(error, BrainSegError) else traceback.format_exc()
+            )
+            return None
+
+    def _show_error(self, message: str, details: str) -> None:
+        self.ui.statusLabel.text = message
+        # Not errorDisplay: it logs its text, and a path or a volume's name may name the patient.
+        slicer.util.messageBox(
+            message,
+            windowTitle="BrainSeg",
+            icon=qt.QMessageBox.Warning,
+            textFormat=qt.Qt.PlainText,
+            detailedText=details,
+        )

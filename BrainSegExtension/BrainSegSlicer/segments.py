@@ -1,0 +1,171 @@
+"""Segmentation nodes: made from a result, and read back with the user's edits."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util.numpy_support import numpy_to_vtk
+
+from brainseg.atlas import Matrix, apply
+from brainseg.errors import BrainSegError
+from brainseg.tasks import Structure, Task, terminology_entry
+from BrainSegSlicer import volumes
+from BrainSegSlicer.messages import Message, Voxels
+from BrainSegSlicer.volumes import RAS_TO_LPS, Node
+
+_LABELMAP = "Binary labelmap"
+_SUMMARY = "BrainSeg.Summary"
+_DRAFT_CHECKSUM = "BrainSeg.DraftChecksum"
+TASK_ATTRIBUTE = "BrainSeg.Task"
+
+
+@dataclass(frozen=True)
+class Placement:
+    """How a result's coordinates, fixed when Segment was clicked, map onto its volume."""
+
+    grid_to_ras: Matrix
+    lps_to_grid: Matrix
+    follows_volume: bool
+
+    @staticmethod
+    def of(volume: Node, sent: Voxels) -> "Placement":
+        follows = volumes.keeps_its_grid(volume)
+        to_ras = volumes.ijk_to_ras(volume) if follows else RAS_TO_LPS @ sent.to_lps
+        return Placement(to_ras, np.linalg.inv(sent.to_lps), follows)
+
+    def labelmap(self, mask: Voxels | None) -> Any:
+        labelmap = slicer.vtkOrientedImageData()
+        labelmap.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(self.grid_to_ras))
+        if mask:
+            first = apply(self.lps_to_grid, mask.to_lps[:3, 3]).round().astype(int)
+            last = first + mask.array.shape[::-1] - 1
+            labelmap.SetExtent(np.column_stack([first, last]).ravel().tolist())
+            labelmap.GetPointData().SetScalars(numpy_to_vtk(mask.array.ravel(), deep=True))
+        return labelmap
+
+
+def create_segmentation(
+    task: Task, sources: dict[str, Node], placement: Placement, answer: Message
+) -> Node:
+    """Always a new node, so that an earlier one keeps its edits."""
+    reference = sources[task.sequences[0]]
+    scene = slicer.mrmlScene
+    node = scene.AddNewNodeByClass(
+        "vtkMRMLSegmentationNode", scene.GenerateUniqueName(f"{task.title} draft")
+    )
+    node.CreateDefaultDisplayNodes()
+    node.SetAttribute(TASK_ATTRIBUTE, task.key)
+    # Hexadecimal, since a saved scene does not escape every character of an attribute.
+    node.SetAttribute(_SUMMARY, json.dumps(answer["summary"]).encode().hex())
+    for sequence, volume in sources.items():
+        node.SetNodeReferenceID(_source_role(sequence), volume.GetID())
+    if placement.follows_volume:
+        node.SetAndObserveTransformNodeID(reference.GetTransformNodeID())
+    node.SetReferenceImageGeometryParameterFromVolumeNode(reference)
+
+    for structure in task.structures:
+        if structure.key in answer["summary"]["structures"]:
+            _add_segment(node, structure, placement.labelmap(answer["masks"].get(structure.key)))
+    node.CreateClosedSurfaceRepresentation()
+    hierarchy = scene.GetSubjectHierarchyNode()
+    hierarchy.SetItemParent(
+        volumes.hierarchy_item(node), hierarchy.GetItemParent(volumes.hierarchy_item(reference))
+    )
+    return node
+
+
+def _add_segment(node: Node, structure: Structure, labelmap: Any) -> None:
+    segment = slicer.vtkSegment()
+    segment.SetName(structure.title)
+    segment.SetColor(*(channel / 255 for channel in structure.colour))
+    segment.SetTag("TerminologyEntry", terminology_entry(structure))
+    segment.AddRepresentation(_LABELMAP, labelmap)
+    node.GetSegmentation().AddSegment(segment, structure.key)
+    segment.SetTag(_DRAFT_CHECKSUM, _checksum(node, structure.key))
+
+
+def _source_role(sequence: str) -> str:
+    return f"BrainSegSource_{sequence}"
+
+
+def source_volumes(node: Node, task: Task) -> dict[str, Node]:
+    """The volumes that this segmentation was drawn on, whatever the panel shows now."""
+    found = {name: node.GetNodeReference(_source_role(name)) for name in task.sequences}
+    if not found[task.sequences[0]]:
+        raise BrainSegError(
+            f'The volume that "{node.GetName()}" was drawn on is no longer in the scene.'
+        )
+    return {name: volume for name, volume in found.items() if volume}
+
+
+def summary_of(node: Node) -> Message:
+    return dict(json.loads(bytes.fromhex(node.GetAttribute(_SUMMARY) or b"{}".hex())))
+
+
+def segment_ids(node: Node) -> list[str]:
+    return list(node.GetSegmentation().GetSegmentIDs())
+
+
+def _own_labelmap(node: Node, segment_id: str) -> Any:
+    node.CreateBinaryLabelmapRepresentation()
+    labelmap = slicer.vtkOrientedImageData()
+    node.GetBinaryLabelmapRepresentation(segment_id, labelmap)
+    return labelmap
+
+
+def _voxel_indices(labelmap: Any) -> Matrix:
+    if labelmap.IsEmpty():
+        return np.zeros((0, 3))
+    return np.argwhere(volumes.array_of(labelmap))[:, ::-1] + np.array(
+        labelmap.GetExtent()[::2], float
+    )
+
+
+def volume_cm3(node: Node, segment_id: str) -> float:
+    labelmap = _own_labelmap(node, segment_id)
+    voxels = 0 if labelmap.IsEmpty() else np.count_nonzero(volumes.array_of(labelmap))
+    return float(voxels * np.prod(labelmap.GetSpacing()) / 1000)
+
+
+def _checksum(node: Node, segment_id: str) -> str:
+    """Of the voxels relative to their own box, which saving and loading may renumber."""
+    indices = _voxel_indices(_own_labelmap(node, segment_id))
+    return hashlib.sha256(
+        np.ascontiguousarray(indices - indices.min(0, initial=np.inf))
+    ).hexdigest()
+
+
+def algorithm(node: Node, segment_id: str) -> str:
+    """DICOM's word for who drew the segment as it now stands."""
+    drafted = vtk.reference("")
+    if not node.GetSegmentation().GetSegment(segment_id).GetTag(_DRAFT_CHECKSUM, drafted):
+        return "MANUAL"
+    return "AUTOMATIC" if str(drafted) == _checksum(node, segment_id) else "SEMIAUTOMATIC"
+
+
+def mask_on(node: Node, segment_id: str, like: Voxels, frame: Node | None) -> Voxels:
+    """A segment on the grid of `like`, whose coordinates lie under the transform node `frame`."""
+    mask = np.zeros(like.array.shape, np.uint8)
+    labelmap = _own_labelmap(node, segment_id)
+    if labelmap.IsEmpty():
+        return Voxels(mask, like.to_lps)
+    labelmap_to_ras = vtk.vtkMatrix4x4()
+    labelmap.GetImageToWorldMatrix(labelmap_to_ras)
+    labelmap.SetImageToWorldMatrix(vtk.vtkMatrix4x4())
+    to_grid = volumes.index_transform(
+        slicer.util.arrayFromVTKMatrix(labelmap_to_ras),
+        node.GetParentTransformNode(),
+        frame,
+        RAS_TO_LPS @ like.to_lps,
+    )
+    reach = volumes.spanning_points(labelmap, to_grid)[1]
+    first = np.maximum(np.floor(reach.min(0)).astype(int) - 4, 0)
+    last = np.minimum(np.ceil(reach.max(0)).astype(int) + 4, np.array(mask.shape[::-1]) - 1)
+    if (first <= last).all():
+        box = tuple(slice(a, b + 1) for a, b in zip(first[::-1], last[::-1], strict=True))
+        mask[box] = volumes.reslice(labelmap, to_grid, first, last, smooth=False) != 0
+    return Voxels(mask, like.to_lps)

@@ -1,0 +1,65 @@
+"""Export through SlicerRT, which writes the images anew together with the structure set."""
+
+from pathlib import Path
+
+import slicer
+
+from brainseg.errors import BrainSegError
+from brainseg.write.atomic import replacing
+from BrainSegSlicer import volumes
+from BrainSegSlicer.volumes import Node
+
+_TAGS = {
+    "Patient": ("PatientName", "PatientID", "PatientSex"),
+    "Study": ("StudyDate", "StudyTime", "StudyDescription"),
+}
+
+
+def export_study(volume: Node, segmentation: Node, folder: Path) -> Path:
+    """`folder` must not exist yet."""
+    if not hasattr(slicer.modules, "dicomrtimportexport"):
+        raise BrainSegError(
+            "This export needs SlicerRT. Install the SlicerRT extension in View > Extensions Manager, then restart Slicer."
+        )
+    from DicomRtImportExportPlugin import DicomRtImportExportPluginClass
+
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    items = [volumes.hierarchy_item(node) for node in (volume, segmentation)]
+    study = volumes.ancestor(volume, "Study")
+    if not study:
+        patient = volumes.ancestor(volume, "Patient") or hierarchy.CreateSubjectItem(
+            hierarchy.GetSceneItemID(), volume.GetName()
+        )
+        study = hierarchy.CreateStudyItem(patient, "BrainSeg export")
+        hierarchy.SetItemParent(items[0], study)
+    hierarchy.SetItemParent(items[1], study)
+
+    plugin = DicomRtImportExportPluginClass()
+    exportables = [plugin.examineForExport(item)[0] for item in items]
+    exportables[0].setTag("Modality", "MR")
+    for level, keywords in _TAGS.items():
+        for keyword in keywords:
+            exportables[0].setTag(keyword, volumes.dicom_attribute(volume, keyword, level))
+    with replacing(folder) as staging:
+        staging.mkdir()
+        for exportable in exportables:
+            exportable.directory = str(staging)
+        if failure := plugin.export(exportables):
+            raise BrainSegError(f"SlicerRT could not export: {failure}")
+        _check_written(staging)
+    return folder
+
+
+def _check_written(folder: Path) -> None:
+    """SlicerRT reports success without looking."""
+    import pydicom
+
+    files = (path for path in folder.rglob("*") if path.is_file())
+    modalities = {
+        pydicom.dcmread(path, force=True, specific_tags=["Modality"]).get("Modality")
+        for path in files
+    }
+    if "RTSTRUCT" not in modalities or len(modalities) < 2:
+        raise BrainSegError(
+            "SlicerRT did not write both the images and the structure set. The disk may be full."
+        )

@@ -1,0 +1,33 @@
+"""Bring a result into view."""
+
+import numpy as np
+import slicer
+
+from brainseg.tasks import Task
+from BrainSegSlicer import segments
+from BrainSegSlicer.volumes import RAS_TO_LPS, Node
+
+
+def show_result(node: Node, task: Task) -> None:
+    """Show the source volume, with every view on the largest lesion of the first structure found."""
+    slicer.util.setSliceViewerLayers(
+        background=segments.source_volumes(node, task)[task.sequences[0]]
+    )
+    structures = segments.summary_of(node)["structures"].values()
+    lesions = [lesion for structure in structures for lesion in structure["lesions"]]
+    if lesions:
+        centre = np.diag(RAS_TO_LPS)[:3] * lesions[0]["centre_lps_mm"]
+        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+            view.JumpSliceByCentering(*centre)
+        for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
+            camera.SetFocalPoint(*centre)
+            camera.ResetClippingRange()
+
+
+def open_segment_editor(node: Node, task: Task) -> None:
+    volume = segments.source_volumes(node, task)[task.sequences[0]]
+    node.SetDisplayVisibility(True)
+    slicer.util.selectModule("SegmentEditor")
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
+    editor.setSegmentationNode(node)
+    editor.setSourceVolumeNode(volume)

@@ -1,0 +1,163 @@
+"""Volume nodes: their voxels, their place in the patient, and where they came from."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from numpy.typing import NDArray
+from vtk.util.numpy_support import vtk_to_numpy
+
+from brainseg.atlas import Matrix, affine
+from brainseg.errors import BrainSegError
+from brainseg.read.sequences import guess_sequence
+from BrainSegSlicer.messages import Voxels
+
+Node = Any
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def ijk_to_ras(volume: Node) -> Matrix:
+    matrix = vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(matrix)
+    return np.array(slicer.util.arrayFromVTKMatrix(matrix))
+
+
+def local_voxels(volume: Node) -> Voxels:
+    """Without the parent transforms: where the volume's own file puts it."""
+    if not volume.GetImageData():
+        raise BrainSegError(f'The volume "{volume.GetName()}" is empty.')
+    if volume.GetImageData().GetNumberOfScalarComponents() > 1:
+        raise BrainSegError(
+            f'"{volume.GetName()}" holds several volumes or colour channels. One is needed.'
+        )
+    return Voxels(slicer.util.arrayFromVolume(volume), RAS_TO_LPS @ ijk_to_ras(volume))
+
+
+def keeps_its_grid(volume: Node) -> bool:
+    """Whether the volume is still a right-angled grid under its parent transforms."""
+    parent = volume.GetParentTransformNode()
+    if parent and not parent.IsTransformToWorldLinear():
+        return False
+    axes = (_to_world(volume) @ ijk_to_ras(volume))[:3, :3]
+    axes = axes / np.linalg.norm(axes, axis=0)
+    return bool(np.allclose(axes.T @ axes, np.eye(3), atol=1e-4))
+
+
+def _to_world(node: Node) -> Matrix:
+    matrix = vtk.vtkMatrix4x4()
+    slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(
+        node.GetParentTransformNode(), None, matrix
+    )
+    return np.array(slicer.util.arrayFromVTKMatrix(matrix))
+
+
+def world_voxels(volume: Node) -> Voxels:
+    """As the views show it. A warped or sheared volume is resampled; any other keeps its voxels."""
+    voxels = local_voxels(volume)
+    if keeps_its_grid(volume):
+        return Voxels(voxels.array, RAS_TO_LPS @ _to_world(volume) @ ijk_to_ras(volume))
+    return _resampled_in_world(volume)
+
+
+def _resampled_in_world(volume: Node) -> Voxels:
+    """On the right-angled grid nearest to the volume's own, so that slices keep their thickness."""
+    image, parent = volume.GetImageData(), volume.GetParentTransformNode()
+    ijk, world = spanning_points(
+        image, index_transform(ijk_to_ras(volume), parent, None, np.eye(4))
+    )
+    linear = np.linalg.lstsq(ijk - ijk.mean(0), world - world.mean(0))[0].T
+    directions, lengths = np.linalg.qr(linear)
+    axes = directions * np.diag(lengths)
+    indices = world @ np.linalg.inv(axes).T
+    grid = affine(axes, axes @ indices.min(0))
+    to_grid = index_transform(ijk_to_ras(volume), parent, None, grid)
+    last = np.ptp(indices, axis=0).round().astype(int)
+    return Voxels(reslice(image, to_grid, 0 * last, last, smooth=True), RAS_TO_LPS @ grid)
+
+
+def index_transform(
+    source_to_ras: Matrix, source_frame: Node, target_frame: Node, target_to_ras: Matrix
+) -> Any:
+    """From one grid's indices to another's. A frame is a transform node, or None for the world."""
+    between = vtk.vtkGeneralTransform()
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(source_frame, target_frame, between)
+    transform = vtk.vtkGeneralTransform()
+    transform.Concatenate(slicer.util.vtkMatrixFromArray(np.linalg.inv(target_to_ras)))
+    transform.Concatenate(between)
+    transform.Concatenate(slicer.util.vtkMatrixFromArray(source_to_ras))
+    return transform
+
+
+def spanning_points(image: Any, transform: Any) -> tuple[Matrix, Matrix]:
+    """A sparse lattice of indices across an image, and where `transform` takes them."""
+    axes = (np.linspace(low, high, 5) for low, high in np.reshape(image.GetExtent(), (3, 2)))
+    indices = np.array(list(product(*axes)))
+    return indices, np.array([transform.TransformPoint(*point) for point in indices])
+
+
+def reslice(
+    image: Any, to_grid: Any, first: NDArray[Any], last: NDArray[Any], smooth: bool
+) -> NDArray[Any]:
+    """The image's values at the grid indices from `first` to `last`."""
+    resampler = vtk.vtkImageReslice()
+    resampler.SetInputData(image)
+    resampler.SetResliceTransform(to_grid.GetInverse())
+    if smooth:
+        resampler.SetInterpolationModeToLinear()
+        resampler.SetBackgroundLevel(image.GetScalarRange()[0])
+    resampler.SetOutputOrigin(0, 0, 0)
+    resampler.SetOutputSpacing(1, 1, 1)
+    resampler.SetOutputExtent(np.column_stack([first, last]).ravel().tolist())
+    resampler.Update()
+    return array_of(resampler.GetOutput())
+
+
+def array_of(image: Any) -> NDArray[Any]:
+    """A vtkImageData's voxels as (z, y, x), not copied."""
+    return np.asarray(vtk_to_numpy(image.GetPointData().GetScalars())).reshape(
+        image.GetDimensions()[::-1]
+    )
+
+
+def scalar_volumes() -> list[Node]:
+    nodes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+    return [
+        node
+        for node in nodes
+        if node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetHideFromEditors()
+    ]
+
+
+def hierarchy_item(node: Node) -> int:
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    return int(
+        hierarchy.GetItemByDataNode(node) or hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
+    )
+
+
+def ancestor(node: Node, level: str) -> int:
+    """The node's `Study` or `Patient` item; 0 if it has none."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(node)
+    return int(item and hierarchy.GetItemAncestorAtLevel(item, level))
+
+
+def dicom_attribute(node: Node, keyword: str, level: str | None = None) -> str:
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = ancestor(node, level) if level else hierarchy.GetItemByDataNode(node)
+    return str(hierarchy.GetItemAttribute(item, f"DICOM.{keyword}")) if item else ""
+
+
+def sequence_of(volume: Node) -> str | None:
+    return guess_sequence(f"{volume.GetName()} {dicom_attribute(volume, 'SeriesDescription')}")
+
+
+def dicom_files(volume: Node) -> list[str]:
+    """Empty if the volume was not loaded from DICOM, or its files have left the database."""
+    uids = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
+    database = getattr(slicer, "dicomDatabase", None)
+    files = [database.fileForInstance(uid) for uid in uids] if database else []
+    return files if all(files) else []

@@ -1,0 +1,61 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+EXTENSION = ROOT / "BrainSegExtension"
+
+
+def cmake_list(name, folder=EXTENSION):
+    values = re.search(rf"set\({name}\s([^)]*)\)", (folder / "CMakeLists.txt").read_text())[1]
+    return set(values.replace('"', "").split())
+
+
+def files(folder, below):
+    return {
+        p.relative_to(below).as_posix()
+        for p in folder.rglob("*")
+        if p.is_file() and "__pycache__" not in p.parts
+    }
+
+
+def test_cmake_lists_exactly_the_files_on_disk():
+    shared = files(EXTENSION / "brainseg", EXTENSION) | files(
+        EXTENSION / "BrainSegSlicer", EXTENSION
+    )
+    scripts = {name for name in shared if name.endswith(".py")}
+    resources = files(ROOT / "Resources", ROOT) - files(ROOT / "Resources/Screenshots", ROOT)
+    assert cmake_list("MODULES") == {path.stem for path in EXTENSION.glob("*.py")}
+    assert cmake_list("SHARED_SCRIPTS") == scripts
+    assert cmake_list("SHARED_DATA") == shared - scripts
+    assert cmake_list("TOP_LEVEL_RESOURCES") == resources - {"Resources/BrainSeg.json"}
+
+
+def test_the_index_entry_matches_cmake():
+    entry = json.loads((ROOT / "Resources/BrainSeg.json").read_text())
+    assert set(entry["build_dependencies"]) == cmake_list("EXTENSION_DEPENDS", ROOT)
+    assert {entry["category"]} == cmake_list("EXTENSION_CATEGORY", ROOT)
+
+
+def imported_by(*modules):
+    code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_each_part_imports_only_what_it_needs():
+    assert not imported_by("brainseg.cli") & {"numpy", "torch", "SimpleITK"}
+    assert not imported_by("brainseg.convert", "brainseg.pipeline") & {"torch"}
+    assert not imported_by("brainseg.training.fit") & {"SimpleITK", "pydicom", "scipy"}
+
+
+def test_the_core_never_imports_slicer():
+    for path in (EXTENSION / "brainseg").rglob("*.py"):
+        assert not re.search(
+            r"^\s*(from|import) (slicer|qt|vtk|BrainSegSlicer)", path.read_text(), re.M
+        )
+
+
+def test_bundled_files_are_small():
+    assert max(path.stat().st_size for path in (EXTENSION / "brainseg").rglob("*")) < 8_000_000
