@@ -2,15 +2,13 @@ cmake_minimum_required(VERSION 3.16.3...3.28.0 FATAL_ERROR)
 
 project(BrainSeg)
 
-# Where the project is published. Whoever publishes it sets this, and scm_url in BrainSeg.json.
-set(BRAINSEG_URL "https://example.org/BrainSeg" CACHE STRING "The repository's web address")
-
-set(EXTENSION_HOMEPAGE "${BRAINSEG_URL}")
+# The addresses here and in Resources/BrainSeg.json are placeholders until the project is published.
+set(EXTENSION_HOMEPAGE "https://example.org/SlicerBrainSeg")
 set(EXTENSION_CATEGORY "Radiotherapy")
 set(EXTENSION_CONTRIBUTORS "BrainSeg maintainers")
 set(EXTENSION_DESCRIPTION "Drafts radiotherapy targets on brain MRI and exports them as RTSTRUCT. Research software, not a medical device.")
-set(EXTENSION_ICONURL "${BRAINSEG_URL}/raw/main/Resources/Icons/BrainSeg.png")
-set(EXTENSION_SCREENSHOTURLS "${BRAINSEG_URL}/raw/main/Resources/Screenshots/schwannoma-views.png")
+set(EXTENSION_ICONURL "https://example.org/SlicerBrainSeg/raw/main/Resources/Icons/BrainSeg.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerBrainSeg/raw/main/Resources/Screenshots/schwannoma-views.png")
 set(EXTENSION_DEPENDS "PyTorch")
 
 find_package(Slicer REQUIRED)

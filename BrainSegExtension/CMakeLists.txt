@@ -1,4 +1,5 @@
 set(MODULES
+  ResectionCavity
   VestibularSchwannoma
   )
 
@@ -25,6 +26,8 @@ set(SHARED_SCRIPTS
   brainseg/align/anatomy.py
   brainseg/align/grids.py
   brainseg/align/head.py
+  brainseg/align/rigid.py
+  brainseg/align/sequences.py
   brainseg/atlas.py
   brainseg/cli.py
   brainseg/convert.py
@@ -32,7 +35,9 @@ set(SHARED_SCRIPTS
   brainseg/errors.py
   brainseg/evaluation/__init__.py
   brainseg/evaluation/overlap.py
+  brainseg/evaluation/simulated_cavities.py
   brainseg/evaluation/simulated_schwannomas.py
+  brainseg/evaluation/variations.py
   brainseg/limits.py
   brainseg/networks/__init__.py
   brainseg/networks/card.py
@@ -43,6 +48,7 @@ set(SHARED_SCRIPTS
   brainseg/predict/__init__.py
   brainseg/predict/contrast.py
   brainseg/predict/device.py
+  brainseg/predict/glioma.py
   brainseg/predict/job.py
   brainseg/predict/schwannoma.py
   brainseg/progress.py
@@ -55,7 +61,9 @@ set(SHARED_SCRIPTS
   brainseg/read/sequences.py
   brainseg/result.py
   brainseg/simulation/__init__.py
+  brainseg/simulation/brains.py
   brainseg/simulation/canvas.py
+  brainseg/simulation/cavity.py
   brainseg/simulation/chance.py
   brainseg/simulation/heads.py
   brainseg/simulation/scanner.py
@@ -72,7 +80,12 @@ set(SHARED_SCRIPTS
   brainseg/training/label_schemes.py
   brainseg/training/pack.py
   brainseg/training/prepare.py
-  brainseg/training/recipes.py
+  brainseg/training/prepare_glioma.py
+  brainseg/training/recipes/__init__.py
+  brainseg/training/recipes/anatomy.py
+  brainseg/training/recipes/glioma.py
+  brainseg/training/recipes/recipe.py
+  brainseg/training/recipes/schwannoma.py
   brainseg/write/__init__.py
   brainseg/write/atomic.py
   brainseg/write/dicom_object.py
@@ -91,6 +104,11 @@ set(SHARED_DATA
   brainseg/models/schwannoma/model.json
   brainseg/models/schwannoma/weights.safetensors
   brainseg/py.typed
+  brainseg/samples/simulated-cavity-flair.nrrd
+  brainseg/samples/simulated-cavity-t1.nrrd
+  brainseg/samples/simulated-cavity-t1c.nrrd
+  brainseg/samples/simulated-cavity-t2.nrrd
+  brainseg/samples/simulated-cavity-truth.nrrd
   brainseg/samples/simulated-vs-t1c.nrrd
   brainseg/samples/simulated-vs-truth.nrrd
   )
@@ -98,14 +116,18 @@ set(SHARED_DATA
 set(TOP_LEVEL_RESOURCES
   Resources/BrainSeg.term.json
   Resources/Icons/BrainSeg.png
+  Resources/Icons/ResectionCavity.png
   Resources/Icons/VestibularSchwannoma.png
   Resources/UI/BrainSegPanel.ui
   )
 
-# Slicer installs files by their path below this folder or its build folder, so copy these there.
+# The macro below takes only files under this folder, but installs all that its destination holds.
 foreach(file ${TOP_LEVEL_RESOURCES})
-  configure_file(${PROJECT_SOURCE_DIR}/${file} ${CMAKE_CURRENT_BINARY_DIR}/${file} COPYONLY)
-  list(APPEND SHARED_DATA ${CMAKE_CURRENT_BINARY_DIR}/${file})
+  configure_file(
+    ${PROJECT_SOURCE_DIR}/${file}
+    ${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR}/${file}
+    COPYONLY
+    )
 endforeach()
 
 slicerMacroBuildScriptedModule(

@@ -1,3 +1,4 @@
+import ast
 import json
 import re
 import subprocess
@@ -31,6 +32,15 @@ def test_cmake_lists_exactly_the_files_on_disk():
     assert cmake_list("SHARED_SCRIPTS") == scripts
     assert cmake_list("SHARED_DATA") == shared - scripts
     assert cmake_list("TOP_LEVEL_RESOURCES") == resources - {"Resources/BrainSeg.json"}
+
+
+def test_the_extension_wizard_can_find_each_module():
+    for path in EXTENSION.glob("*.py"):
+        classes = [
+            node for node in ast.parse(path.read_text()).body if isinstance(node, ast.ClassDef)
+        ]
+        (module,) = [node for node in classes if node.name == path.stem]
+        assert "ScriptedLoadableModule" in [base.id for base in module.bases]
 
 
 def test_the_index_entry_matches_cmake():

@@ -5,10 +5,14 @@ import json
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import SimpleITK as sitk
 import torch
 
+from brainseg.evaluation.simulated_cavities import head_canvas, operated_exam
 from brainseg.evaluation.simulated_schwannomas import simulate_exam
+from brainseg.simulation.brains import healthy_brain
+from brainseg.simulation.cavity import Resection
 from brainseg.simulation.chance import Chance
 from brainseg.simulation.schwannoma import Tumour
 from brainseg.tasks import CATEGORY, STRUCTURES, TERMINOLOGY, Code, Structure, get_task
@@ -26,12 +30,28 @@ def schwannoma_sample(pack: Pack) -> None:
     image, truth = simulate_exam(
         pack, tumours, Chance((3, 2), pack.device), (0.9, 0.9, 1.2), (140, 120, 52)
     )
-    image = sitk.Cast(sitk.Clamp(image / 4, upperBound=255), sitk.sitkUInt8)
+    save_sample("vs", {"t1c": image}, truth)
     task = get_task("vs")
-    write_image(image, task.sample("t1c"))
-    write_image(truth, task.sample("truth"))
     draw_icon(image, truth, task.structures[0], "VestibularSchwannoma", 34)
     draw_icon(image, truth, task.structures[0], "BrainSeg", 55)
+
+
+def cavity_sample(pack: Pack) -> None:
+    """A painted label map, stripped to the skull so that it has no face."""
+    chance = Chance((3, 1), pack.device)
+    canvas = head_canvas(chance)
+    brain = healthy_brain(pack.label_maps[0], pack.label_maps[0], canvas)
+    resection = Resection(np.array([40.0, -28, 55]), of_the_tumour=False, blood=False, air=False)
+    scans, truth = operated_exam(brain, resection, canvas, 2, stripped=True)
+    save_sample("cavity", scans, truth)
+    draw_icon(scans["t1c"], truth, get_task("cavity").structures[0], "ResectionCavity", 32)
+
+
+def save_sample(task: str, scans: dict[str, sitk.Image], truth: sitk.Image) -> None:
+    for name, image in scans.items():
+        small = sitk.Cast(sitk.Clamp(image / 4, upperBound=255), sitk.sitkUInt8)
+        write_image(small, get_task(task).sample(name))
+    write_image(truth, get_task(task).sample("truth"))
 
 
 def draw_icon(
@@ -67,6 +87,8 @@ def terminology() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pack", type=Path, default=Path("work/pack.npz"))
-    schwannoma_sample(Pack(parser.parse_args().pack, "validation", torch.device("cpu")))
+    parser.add_argument("--pack", type=Path, default=Path("work/schwannoma/pack.npz"))
+    heads = Pack(parser.parse_args().pack, "validation", torch.device("cpu"))
+    schwannoma_sample(heads)
+    cavity_sample(heads)
     terminology()

@@ -19,7 +19,7 @@ from brainseg.training.recipes import RECIPES
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=RECIPES)
-    parser.add_argument("--data", type=Path, help="needed until WORK/pack.npz exists")
+    parser.add_argument("--data", type=Path, help="needed until WORK/MODEL/pack.npz exists")
     parser.add_argument("--work", type=Path, default=Path("work"))
     parser.add_argument("--steps", type=int)
     parser.add_argument("--batch-size", type=int)
@@ -30,13 +30,13 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
 
-    pack = options.work / "pack.npz"
+    pack = options.work / options.model / "pack.npz"
     if not pack.exists():
         if not options.data:
             parser.error(f"{pack} does not exist yet, so --data is needed")
         from brainseg.training.prepare import prepare
 
-        prepare(options.data, pack)
+        prepare(options.data, pack, RECIPES[options.model].pack_kinds)
     given = {name: getattr(options, name) for name in ("steps", "batch_size", "learning_rate")}
     recipe = replace(RECIPES[options.model], **{k: v for k, v in given.items() if v is not None})
     out = options.work / options.model

@@ -16,6 +16,9 @@ import slicer
 
 from brainseg.errors import BrainSegError
 
+# Slicer does not run on these, and PyTorch's installer needs its own versions of them.
+_INSTALLER_TOOLS = {"pip", "setuptools", "wheel"}
+
 
 def missing_packages() -> list[str]:
     return [name for name in ("torch", "safetensors") if find_spec(name) is None]
@@ -28,12 +31,15 @@ def ensure_packages() -> None:
         return
     if "torch" in missing and find_spec("PyTorchUtils") is None:
         raise BrainSegError(
-            "BrainSeg needs the PyTorch extension. Install it in View > Extensions Manager, then restart Slicer."
+            "BrainSeg needs the PyTorch extension. Install it in View > Extensions Manager, then "
+            "restart Slicer."
         )
-    if not slicer.util.confirmOkCancelDisplay(
-        f"BrainSeg needs {' and '.join(missing)}. Download and install them into Slicer now? "
-        "This can take some minutes. After that, BrainSeg works offline."
-    ):
+    question = (
+        f"BrainSeg needs {' and '.join(missing)}. Download and install them into Slicer now, with "
+        "the packages that they and their installer bring? This can take some minutes. "
+        "After that, BrainSeg works offline."
+    )
+    if not (slicer.app.testingEnabled() or slicer.util.confirmOkCancelDisplay(question)):
         raise BrainSegError(
             f"BrainSeg cannot segment without {' and '.join(missing)}. Nothing was installed."
         )
@@ -60,17 +66,18 @@ def _check_supported() -> None:
         and not np.__version__.startswith("1.")
     ):
         raise BrainSegError(
-            "This Slicer is built for Intel Macs, where PyTorch ends at 2.2 and cannot work with Slicer's "
-            "NumPy 2. Use the brainseg command in a native Python, and load its segmentation.seg.nrrd here."
+            "This Slicer is built for Intel Macs, where PyTorch ends at 2.2 and cannot work with "
+            "Slicer's "
+            "NumPy 2. Use the brainseg command in a native Python, and load its "
+            "segmentation.seg.nrrd here."
         )
 
 
 @contextmanager
 def _installed_versions_pinned() -> Iterator[None]:
     """The PyTorch extension starts its own pip, which only the environment can constrain."""
-    pins = {
-        item.name: metadata.version(item.name) for item in metadata.distributions() if item.name
-    }
+    names = {item.name for item in metadata.distributions() if item.name} - _INSTALLER_TOOLS
+    pins = {name: metadata.version(name) for name in names}
     before = os.environ.get("PIP_CONSTRAINT")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "installed.txt")

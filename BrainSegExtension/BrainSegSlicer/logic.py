@@ -5,12 +5,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from brainseg.errors import BrainSegError
 from brainseg.networks.card import BUNDLED_MODELS, ModelCard, read_card
-from brainseg.tasks import SEQUENCE_TITLES, get_task, usual_interpreted_type
+from brainseg.tasks import get_task, title_of, usual_interpreted_type
 from brainseg.write.atomic import unused_path
 from BrainSegSlicer import segments, slicer_rt, volumes
 from BrainSegSlicer.dependencies import ensure_packages
@@ -45,7 +46,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
             node.SetNodeReferenceID(sequence, volume.GetID() if volume else None)
 
     def suggestInputs(self) -> None:
-        """Fill each empty input for which one volume of the reference's study is the clear match."""
+        """Fill each empty input that has one clear match in the reference's study."""
         node, reference = self.getParameterNode(), self.task.sequences[0]
         for sequence in self.task.sequences:
             if self.inputVolume(sequence) or node.GetParameter(f"{sequence}Choice") == "none":
@@ -76,6 +77,9 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         return self.getParameterNode().GetNodeReference("segmentation")
 
     def setSegmentation(self, node: Node | None) -> None:
+        """Choose the draft to edit and export. The task's other drafts are hidden."""
+        for draft in segments.drafts(self.task):
+            draft.SetDisplayVisibility(draft is node)
         self.getParameterNode().SetNodeReferenceID("segmentation", node.GetID() if node else None)
 
     def modelCard(self) -> ModelCard:
@@ -90,9 +94,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         except BrainSegError as error:
             return str(error)
         chosen = self._inputs()
-        if missing := [
-            SEQUENCE_TITLES.get(name, name) for name in card.required_inputs if name not in chosen
-        ]:
+        if missing := [title_of(name) for name in card.required_inputs if name not in chosen]:
             return f"Choose a volume for: {', '.join(missing)}."
         if len({volume.GetID() for volume in chosen.values()}) < len(chosen):
             return "One volume is chosen for two sequences."
@@ -112,14 +114,15 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         sources = {name: volume for name, volume in self._inputs().items() if name in used}
         sent = {name: volumes.world_voxels(volume) for name, volume in sources.items()}
         reference = self.task.sequences[0]
+        geometry = volumes.ijk_to_ras(sources[reference])
         placement = segments.Placement.of(sources[reference], sent[reference])
 
         def finish(answer: Message) -> Node:
+            if not np.allclose(volumes.ijk_to_ras(sources[reference]), geometry):
+                raise BrainSegError("The volume was moved while it was being segmented.")
             if not all(slicer.mrmlScene.IsNodePresent(volume) for volume in sources.values()):
                 raise BrainSegError("An input volume was removed while it was being segmented.")
             node = segments.create_segmentation(self.task, sources, placement, answer)
-            if earlier := self.segmentation():
-                earlier.SetDisplayVisibility(False)
             self.setSegmentation(node)
             return node
 
@@ -189,7 +192,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
     def loadSample(self) -> None:
         """Load the bundled simulated exam, and choose it."""
         for sequence in self.task.sequences:
-            name = f"Simulated {SEQUENCE_TITLES[sequence]}"
+            name = f"Simulated {title_of(sequence)}"
             self.setInputVolume(
                 sequence, slicer.util.loadVolume(str(self.task.sample(sequence)), {"name": name})
             )
@@ -204,7 +207,9 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         node = self.segmentation()
         if not node:
             raise BrainSegError("There is no segmentation yet. Click Segment first.")
-        return node, segments.source_volumes(node, self.task)
+        sources = segments.source_volumes(node, self.task)
+        segments.check_still_on(node, sources[self.task.sequences[0]])
+        return node, sources
 
     def _roi(self, node: Node, key: str) -> dict[str, Any]:
         segment = node.GetSegmentation().GetSegment(key)

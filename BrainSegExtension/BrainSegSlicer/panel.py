@@ -12,7 +12,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
 from brainseg.errors import BrainSegError, explain
-from brainseg.tasks import DEVICES, SEQUENCE_TITLES
+from brainseg.tasks import DEVICES, title_of
 from BrainSegSlicer import segments, views
 from BrainSegSlicer.dependencies import missing_packages
 from BrainSegSlicer.logic import TaskLogic, shared_worker
@@ -20,8 +20,6 @@ from BrainSegSlicer.resources import resource
 from BrainSegSlicer.result_view import ResultView
 from BrainSegSlicer.volumes import Node
 from BrainSegSlicer.worker import Job
-
-_BEFORE_THE_SELECTORS = 100.0
 
 
 class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -32,7 +30,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.logic = self.logic_class()
         self.selectors: dict[str, Any] = {}
         self._job: Job | None = None
-        self._entered = self._updating = self._removing = False
+        self._entered = self._updating = self._starting = False
         ScriptedLoadableModuleWidget.__init__(self, parent)
 
     def setup(self) -> None:
@@ -49,7 +47,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for sequence in self.logic.task.sequences:
             self.selectors[sequence] = self._add_selector(
                 ui.inputsBox,
-                SEQUENCE_TITLES[sequence],
+                title_of(sequence),
                 "vtkMRMLScalarVolumeNode",
                 partial(self.logic.setInputVolume, sequence),
             )
@@ -57,7 +55,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             ui.segmentationBox,
             "Segmentation",
             "vtkMRMLSegmentationNode",
-            self.logic.setSegmentation,
+            self._on_segmentation_chosen,
         )
         self.segmentationSelector.addAttribute(
             "vtkMRMLSegmentationNode", segments.TASK_ATTRIBUTE, self.logic.task.key
@@ -76,21 +74,14 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         scene = slicer.mrmlScene
         for event in (
             scene.NodeAddedEvent,
+            scene.NodeRemovedEvent,
             scene.EndCloseEvent,
             scene.EndImportEvent,
             scene.EndBatchProcessEvent,
         ):
             self.addObserver(scene, event, self._on_scene_changed)
-        self.addObserver(
-            scene,
-            scene.NodeAboutToBeRemovedEvent,
-            self._on_removing,
-            priority=_BEFORE_THE_SELECTORS,
-        )
-        self.addObserver(
-            scene, scene.NodeRemovedEvent, self._on_removed, priority=-_BEFORE_THE_SELECTORS
-        )
         self.addObserver(scene, scene.EndCloseEvent, self._on_scene_closed)
+        self._entered = getattr(self.parent, "isEntered", False)  # Reload does not call enter()
         self.refresh()
 
     def enter(self) -> None:
@@ -119,9 +110,12 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         selector.setMRMLScene(slicer.mrmlScene)
 
         def on_selected(node: Node) -> None:  # PythonQt counts a slot's arguments, so no partial
-            self._on_selected(choose, node)
+            if not self._updating:
+                choose(node)
+                self.refresh()
 
-        selector.connect("currentNodeChanged(vtkMRMLNode*)", on_selected)
+        # Not currentNodeChanged: that also fires when a node or a scene goes away.
+        selector.connect("nodeActivated(vtkMRMLNode*)", on_selected)
         box.layout().addRow(f"{title}:", selector)
         return selector
 
@@ -165,7 +159,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.deviceChooser.setCurrentText(logic.option("device"))
         ui.slicerRtCheckBox.checked = logic.option("exportRoute") == "slicerrt"
 
-        reason, busy = logic.whyNotReady(), self._job is not None
+        reason, busy = logic.whyNotReady(), self._starting or self._job is not None
         ui.reasonLabel.text = reason or ""
         ui.reasonLabel.visible = bool(reason)
         ui.segmentButton.enabled = not (reason or busy)
@@ -181,23 +175,14 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _on_state_changed(self, *_: Any) -> None:
         self._on_scene_changed()
 
-    def _on_removing(self, *_: Any) -> None:
-        self._removing = True
-
-    def _on_removed(self, *_: Any) -> None:
-        self._removing = False
-        self._on_scene_changed()
-
     def _on_scene_closed(self, *_: Any) -> None:
         self.ui.statusLabel.text = ""
         self._results.show(None)
 
-    def _on_selected(self, choose: Callable[[Node], None], node: Node) -> None:
-        # A selector moves on by itself when its node goes away. That is nobody's choice.
-        if self._updating or self._removing or slicer.mrmlScene.IsBatchProcessing():
-            return
-        choose(node)
-        self.refresh()
+    def _on_segmentation_chosen(self, node: Node | None) -> None:
+        self.logic.setSegmentation(node)
+        if node:
+            self._guarded(partial(views.show_result, node, self.logic.task))
 
     def _on_device(self, index: int) -> None:
         self.logic.setOption("device", DEVICES[index])
@@ -251,7 +236,10 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _start(self, begin: Callable[[], Job], succeeded: Callable[[Any], str]) -> None:
         self.ui.statusLabel.text = ""
+        self._starting = True  # installing packages lets clicks through
+        self.refresh()
         self._job = job = self._guarded(begin)
+        self._starting = False
         if job:
             job.on_progress, job.on_done = self._on_progress, partial(self._on_done, succeeded)
             self._on_progress(0, "Starting")

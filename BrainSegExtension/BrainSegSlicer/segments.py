@@ -19,6 +19,7 @@ from BrainSegSlicer.volumes import RAS_TO_LPS, Node
 
 _LABELMAP = "Binary labelmap"
 _SUMMARY = "BrainSeg.Summary"
+_VOLUME_LATTICE = "BrainSeg.VolumeLattice"
 _DRAFT_CHECKSUM = "BrainSeg.DraftChecksum"
 TASK_ATTRIBUTE = "BrainSeg.Task"
 
@@ -54,9 +55,8 @@ def create_segmentation(
     """Always a new node, so that an earlier one keeps its edits."""
     reference = sources[task.sequences[0]]
     scene = slicer.mrmlScene
-    node = scene.AddNewNodeByClass(
-        "vtkMRMLSegmentationNode", scene.GenerateUniqueName(f"{task.title} draft")
-    )
+    name = scene.GenerateUniqueName(f"{reference.GetName()} draft")
+    node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
     node.CreateDefaultDisplayNodes()
     node.SetAttribute(TASK_ATTRIBUTE, task.key)
     # Hexadecimal, since a saved scene does not escape every character of an attribute.
@@ -65,6 +65,7 @@ def create_segmentation(
         node.SetNodeReferenceID(_source_role(sequence), volume.GetID())
     if placement.follows_volume:
         node.SetAndObserveTransformNodeID(reference.GetTransformNodeID())
+    node.SetAttribute(_VOLUME_LATTICE, " ".join(map(str, _volume_lattice(node, reference).ravel())))
     node.SetReferenceImageGeometryParameterFromVolumeNode(reference)
 
     for structure in task.structures:
@@ -100,6 +101,29 @@ def source_volumes(node: Node, task: Task) -> dict[str, Node]:
             f'The volume that "{node.GetName()}" was drawn on is no longer in the scene.'
         )
     return {name: volume for name, volume in found.items() if volume}
+
+
+def _volume_lattice(node: Node, volume: Node) -> Matrix:
+    """Points across the volume, in the segmentation's own coordinates."""
+    frames = volume.GetParentTransformNode(), node.GetParentTransformNode()
+    to_segmentation = volumes.index_transform(volumes.ijk_to_ras(volume), *frames, np.eye(4))
+    return volumes.spanning_points(volume.GetImageData(), to_segmentation)[1]
+
+
+def check_still_on(node: Node, volume: Node) -> None:
+    """Registering or centring a volume leaves its segmentation behind."""
+    drafted = np.array(node.GetAttribute(_VOLUME_LATTICE).split(), float).reshape(-1, 3)
+    shift = np.linalg.norm(_volume_lattice(node, volume) - drafted, axis=1).max()
+    if shift > 0.1:
+        raise BrainSegError(
+            f"The volume and its segmentation have moved {shift:.1f} mm apart since Segment was "
+            "clicked. Put both under the same transform without hardening it, or segment again."
+        )
+
+
+def drafts(task: Task) -> list[Node]:
+    nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    return [node for node in nodes if node.GetAttribute(TASK_ATTRIBUTE) == task.key]
 
 
 def summary_of(node: Node) -> Message:

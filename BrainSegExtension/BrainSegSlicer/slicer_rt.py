@@ -19,7 +19,8 @@ def export_study(volume: Node, segmentation: Node, folder: Path) -> Path:
     """`folder` must not exist yet."""
     if not hasattr(slicer.modules, "dicomrtimportexport"):
         raise BrainSegError(
-            "This export needs SlicerRT. Install the SlicerRT extension in View > Extensions Manager, then restart Slicer."
+            "This export needs SlicerRT. Install the SlicerRT extension in View > Extensions "
+            "Manager, then restart Slicer."
         )
     from DicomRtImportExportPlugin import DicomRtImportExportPluginClass
 

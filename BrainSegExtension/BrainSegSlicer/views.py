@@ -9,10 +9,14 @@ from BrainSegSlicer.volumes import RAS_TO_LPS, Node
 
 
 def show_result(node: Node, task: Task) -> None:
-    """Show the source volume, with every view on the largest lesion of the first structure found."""
-    slicer.util.setSliceViewerLayers(
-        background=segments.source_volumes(node, task)[task.sequences[0]]
-    )
+    """Show a draft over its own volume, with every view on its first structure's largest lesion."""
+    volume = segments.source_volumes(node, task)[task.sequences[0]]
+    slicer.util.setSliceViewerLayers(background=volume)
+    # An open Segment Editor would go on editing a draft that is no longer shown or exported.
+    for editor in slicer.util.getNodesByClass("vtkMRMLSegmentEditorNode"):
+        if editor.GetSegmentationNode() in segments.drafts(task):
+            editor.SetAndObserveSegmentationNode(node)
+            editor.SetAndObserveSourceVolumeNode(volume)
     structures = segments.summary_of(node)["structures"].values()
     lesions = [lesion for structure in structures for lesion in structure["lesions"]]
     if lesions:

@@ -71,7 +71,8 @@ def _check_unmoved(volume: sitk.Image, series: DicomSeries) -> None:
         if np.corrcoef(a, b)[0, 1] > 0.95:
             return
     raise BrainSegError(
-        "This volume no longer matches its DICOM files: it was moved, resampled or changed after loading, so "
+        "This volume no longer matches its DICOM files: it was moved, resampled or changed after "
+        "loading, so "
         "contours would be misplaced on them. Load the series again, or export through SlicerRT."
     )
 

@@ -35,6 +35,7 @@ def main(folder: Path, slicer_pid: int) -> None:
     while time.monotonic() - idle_since < _IDLE_LIMIT_S:
         for path in sorted(folder.glob(f"*/{messages.REQUEST}")):
             job = path.parent
+            answer: messages.Message
             try:
                 text = path.read_text()
                 path.unlink()
@@ -56,7 +57,7 @@ def _report(job: Path, share: float, doing: str) -> None:
 
 
 def _end_with_slicer(folder: Path, slicer_pid: int) -> None:
-    """Slicer removes the pid file to stop us. If Slicer crashes, the images must not stay behind."""
+    """Slicer removes the pid file to stop us. If it crashes, no images may stay behind."""
     while (folder / messages.WORKER_PID).exists() and _is_running(slicer_pid):
         time.sleep(0.2)
     _leave(folder)

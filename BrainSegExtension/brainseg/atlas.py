@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-Matrix = NDArray[np.float64]
+Matrix = NDArray[np.floating]
 Vector = tuple[float, float, float]
 
 SIDES = {"left": 1.0, "right": -1.0}
@@ -38,7 +38,7 @@ class Region(IntEnum):
 INTRACRANIAL = slice(Region.CSF, None)
 
 
-def affine(linear: NDArray[np.floating], offset: NDArray[np.floating] | Vector) -> Matrix:
+def affine(linear: Matrix, offset: Matrix | Vector) -> Matrix:
     """The 4x4 matrix of x -> linear @ x + offset."""
     matrix = np.eye(4)
     matrix[:3, :3] = linear
@@ -51,9 +51,9 @@ def centred_voxels(size: Sequence[int], spacing: Vector) -> Matrix:
     return affine(np.diag(spacing), -np.multiply(spacing, np.subtract(size, 1)) / 2)
 
 
-def apply(matrix: Matrix, points: NDArray[np.floating] | Vector) -> Matrix:
+def apply(matrix: Matrix, points: ArrayLike) -> Matrix:
     """Move one point, or rows of points, by a 4x4 matrix."""
-    return np.asarray(points) @ matrix[:3, :3].T + matrix[:3, 3]
+    return np.asarray(points, float) @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 def fit_similarity(source: Matrix, target: Matrix, weights: Matrix | None = None) -> Matrix:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import brainseg
 from brainseg.errors import BrainSegError, explain
-from brainseg.tasks import ALGORITHMS, DEVICES, SEQUENCE_TITLES, TASKS
+from brainseg.tasks import ALGORITHMS, DEVICES, TASKS, title_of
 
 if TYPE_CHECKING:
     from brainseg.result import Result
@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
             task.key, help=task.title, description=_IMAGE_HELP, allow_abbrev=False
         )
         for sequence in task.sequences:
-            command.add_argument(f"--{sequence}", metavar="IMG", help=SEQUENCE_TITLES[sequence])
+            command.add_argument(f"--{sequence}", metavar="IMG", help=title_of(sequence))
         _add_pairs(command, "--input", "NAME=IMG", "any input that the model takes")
         _add_pairs(
             command, "--series", "NAME=NUMBER", "the series number or UID, if a folder has several"
@@ -179,9 +179,10 @@ def _print_result(result: "Result", out: str) -> None:
     _clear_progress()
     for name, scan in result.scans.items():
         if scan.series:
-            print(f"{SEQUENCE_TITLES.get(name, name)}: {scan.series}")
+            print(f"{title_of(name)}: {scan.series}")
     for structure in result.task.structures:
-        print(f"{structure.title}: {result.describe(structure.key)}")
+        if structure.key in result.masks:
+            print(f"{structure.title}: {result.describe(structure.key)}")
     for finding in result.findings:
         print(f"Review: {finding.message}")
     if not result.reference.series and any(result.lesions.values()):

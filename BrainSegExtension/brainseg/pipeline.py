@@ -7,13 +7,14 @@ from importlib import import_module
 from pathlib import Path
 
 from brainseg.align.grids import Grid, in_lps_order
+from brainseg.align.sequences import align_sequences
 from brainseg.errors import BrainSegError
 from brainseg.networks.card import BUNDLED_MODELS, ModelCard, read_card
 from brainseg.progress import ProgressCallback, Steps
 from brainseg.read.scan import ImageSource, Scan, StrPath, read_scans
 from brainseg.result import Finding, Result
 from brainseg.structures.review import delineate
-from brainseg.tasks import SEQUENCE_TITLES, Task, get_task
+from brainseg.tasks import Task, get_task, title_of
 from brainseg.write.folder import replacing_folder
 from brainseg.write.result_files import write_contours, write_summary
 from brainseg.write.rtstruct import check_referable
@@ -62,7 +63,8 @@ def _check_request(
         raise BrainSegError(f"The model '{card.name}' needs the input {' and '.join(missing)}.")
     if unused := [name for name in inputs if name not in card.inputs]:
         raise BrainSegError(
-            f"The model '{card.name}' does not use {' or '.join(unused)}. It takes: {', '.join(card.inputs)}."
+            f"The model '{card.name}' does not use {' or '.join(unused)}. It takes: "
+            f"{', '.join(card.inputs)}."
         )
     if out is not None and not str(out):
         raise BrainSegError("The name of the output folder is empty.")
@@ -82,13 +84,22 @@ def _draw(
         run = Runner(choose_device(device))
         anatomy_model, model = load_model(BUNDLED_MODELS / "anatomy"), load_model(model_folder)
         images = {name: in_lps_order(scan.image) for name, scan in scans.items()}
-        anatomy = find_head(images[reference], anatomy_model, run, SEQUENCE_TITLES[reference])
+        heads = {
+            name: find_head(image, anatomy_model, run, title_of(name))
+            for name, image in images.items()
+        }
+    findings: list[Finding] = []
+    if len(images) > 1:
+        with steps.step("register", 0.45, "Aligning the sequences"):
+            images, heads, findings = align_sequences(images, heads, reference)
+    anatomy = heads[reference]
     with steps.step("predict", 0.55, "Contouring"):
         predict: Predictor = import_module(f"brainseg.predict.{task.predictor}").predict
-        prediction = predict(Job(images, grid, anatomy, model, run))
-    masks, lesions, findings = {}, {}, list(prediction.findings)
+        prediction = predict(Job(images, heads, grid, anatomy, model, run))
+    masks, lesions = {}, {}
+    findings += prediction.findings
     with steps.step("structures", 0.75, "Measuring"):
-        for structure in task.structures:
+        for structure in (s for s in task.structures if s.key in prediction.probabilities):
             probability = prediction.probabilities[structure.key]
             masks[structure.key], lesions[structure.key], noted = delineate(
                 structure, probability, grid, anatomy

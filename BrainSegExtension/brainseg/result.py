@@ -11,6 +11,7 @@ from brainseg.read.scan import Scan
 from brainseg.tasks import Task
 
 RESULT_FORMAT_VERSION = 1
+NOTICE = "Draft contours for a clinician's review. Research software, not a medical device."
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Result:
         """The content of result.json. It names no patient and no path."""
         return {
             "format_version": RESULT_FORMAT_VERSION,
-            "notice": "Draft contours for a clinician's review. Research software, not a medical device.",
+            "notice": NOTICE,
             "task": self.task.key,
             "found": any(self.lesions.values()),
             "structures": {

@@ -68,10 +68,57 @@ SCHWANNOMA = Structure(
     (0.02, 25),
 )
 
+# SNOMED CT has no code for the first three, so they take a private scheme.
+_PRIVATE = "99BRAINSEG"
+CAVITY = Structure(
+    "cavity",
+    "Resection cavity",
+    "GTVsb",
+    "GTV",
+    (60, 190, 230),
+    Code(_PRIVATE, "cavity", "Resection cavity"),
+    (0.5, 200),
+)
+ENHANCING = Structure(
+    "enhancing",
+    "Enhancing tumour",
+    "GTV^Enhancing",
+    "GTV",
+    (240, 130, 50),
+    Code(_PRIVATE, "enhancing", "Enhancing tumour"),
+    (0, 150),
+)
+CORE = Structure(
+    "core",
+    "Tumour core",
+    "GTVp^Core",
+    "GTV",
+    (240, 220, 60),
+    Code(_PRIVATE, "core", "Tumour core"),
+    (0, 200),
+)
+FLAIR = Structure(
+    "flair",
+    "FLAIR abnormality",
+    "Edema^FLAIR",
+    "ORGAN",
+    (80, 200, 100),
+    Code("SCT", "79654002", "Edema"),
+    (0, 400),
+)
+
 TASKS = {
     task.key: task
     for task in (
         Task("vs", "Vestibular Schwannoma", ("t1c",), (SCHWANNOMA,), "schwannoma", "schwannoma"),
+        Task(
+            "cavity",
+            "Resection Cavity",
+            ("t1c", "t1", "t2", "flair"),
+            (CAVITY, ENHANCING, CORE, FLAIR),
+            "glioma",
+            "glioma",
+        ),
     )
 }
 STRUCTURES = {structure.key: structure for task in TASKS.values() for structure in task.structures}
@@ -94,3 +141,7 @@ def usual_interpreted_type(name: str) -> str:
     if name.lower() in STRUCTURES:
         return STRUCTURES[name.lower()].interpreted_type
     return name[:3].upper() if name[:3].upper() in ("GTV", "CTV", "PTV") else "ORGAN"
+
+
+def title_of(sequence: str) -> str:
+    return SEQUENCE_TITLES.get(sequence, sequence)

@@ -107,6 +107,19 @@ def test_a_volume_that_left_its_dicom_is_refused(
     assert "no longer matches its DICOM" in desktop.messages[0]
 
 
+def test_a_volume_moved_away_from_its_draft_is_refused_until_the_draft_follows(
+    panel, desktop, click, export, sample_dicom, tmp_path
+):
+    volume = desktop.load_dicom(sample_dicom, "T1 post")
+    node = click(panel, "segmentButton")
+    expected = world_mask(node, "schwannoma")
+    registration = put_under(volume, affine(turned((0, 0, 5)), (6, 0, 0)))
+    assert export(panel) == []
+    assert "mm apart" in desktop.messages[0]
+    node.SetAndObserveTransformNodeID(registration.GetID())
+    assert dice(exported_masks(sample_dicom, export(panel)[0], tmp_path)[0], expected) == 1
+
+
 def test_without_dicom_or_slicerrt_the_message_says_what_to_install(panel, desktop, click, export):
     panel.logic.loadSample()
     click(panel, "segmentButton")

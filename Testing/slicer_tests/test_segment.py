@@ -102,6 +102,12 @@ def test_a_second_run_keeps_edits_and_the_worker(panel, click):
     assert sitk.GetArrayFromImage(world_mask(second, "schwannoma")).sum() == edited - 216
     assert worker().pid == pid
 
+    editor = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
+    editor.SetAndObserveSegmentationNode(second)
+    panel.segmentationSelector.setCurrentNode(first)
+    assert [node.GetDisplayVisibility() for node in (first, second)] == [1, 0]
+    assert editor.GetSegmentationNode() is panel.logic.segmentation() is first
+
 
 @pytest.mark.parametrize("interruption", ["cancel", "crash", "close the scene"])
 def test_an_interrupted_run_ends_and_the_next_one_works(

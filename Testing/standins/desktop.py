@@ -18,6 +18,9 @@ class Application(QtCore.QObject):
     startupCompleted = QtCore.Signal()
     aboutToQuit = QtCore.Signal()
 
+    def testingEnabled(self):
+        return False
+
     def processEvents(self):
         QtWidgets.QApplication.processEvents()
 

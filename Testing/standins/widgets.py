@@ -20,10 +20,10 @@ class ctkCollapsibleButton(QtWidgets.QGroupBox):
 
 
 class qMRMLNodeComboBox(QtWidgets.QWidget):
-    """Like the real one, it falls to a neighbour when its node is removed."""
+    """Like the real one, it falls to a neighbour when its node goes, and to None with its scene."""
 
-    SIGNATURES = {"currentNodeChanged(vtkMRMLNode*)": "currentNodeChanged(PyObject)"}
-    currentNodeChanged = Signal(object)
+    SIGNATURES = {"nodeActivated(vtkMRMLNode*)": "nodeActivated(PyObject)"}
+    nodeActivated = Signal(object)
     nodeTypes = stored("QStringList", "nodeTypes", [])
     showChildNodeTypes = stored(bool, "showChildNodeTypes", True)
     noneEnabled = stored(bool, "noneEnabled", False)
@@ -44,9 +44,11 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         @vtk.calldata_type(vtk.VTK_OBJECT)
         def leave(_scene, _event, node):
             if node is self._node:
-                self.setCurrentNode(next((n for n in self._offered() if n is not node), None))
+                self._show(next((n for n in self._offered() if n is not node), None))
 
         scene.AddObserver(scene.NodeAboutToBeRemovedEvent, leave)
+        for event in (scene.EndCloseEvent, scene.EndImportEvent):
+            scene.AddObserver(event, lambda *_: self._show(None))
 
     def addAttribute(self, _node_type, name, value):
         self._attributes[name] = value
@@ -56,10 +58,13 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     def setCurrentNode(self, node):
         node = node if node in self._offered() else None
-        self._box.setItemText(0, node.GetName() if node else "None")
         if node is not self._node:
-            self._node = node
-            self.currentNodeChanged.emit(node)
+            self._show(node)
+            self.nodeActivated.emit(node)
+
+    def _show(self, node):
+        self._node = node
+        self._box.setItemText(0, node.GetName() if node else "None")
 
     def _offered(self):
         return [

@@ -39,7 +39,7 @@ def find_head(image: sitk.Image, model: Model, run: Runner, title: str) -> Anato
     if inside.sum() * spacing**3 / 1000 < _LEAST_BRAIN_CM3:
         raise no_head
     standard = output[len(Region) :].numpy()[:, inside].T.astype(float) * atlas.POSITION_UNIT_MM
-    patient = atlas.apply(grid.to_patient, np.argwhere(inside)[:, ::-1].astype(float))
+    patient = atlas.apply(grid.to_patient, np.argwhere(inside)[:, ::-1])
     pose, misfit = _robust_pose(standard, patient)
     scale = np.cbrt(np.linalg.det(pose))
     if not (misfit < _LARGEST_MISFIT_MM and _PLAUSIBLE_SCALE[0] < scale < _PLAUSIBLE_SCALE[1]):

@@ -30,6 +30,13 @@ class ModelCard:
     weights_sha256: str = ""
     format_version: int = FORMAT_VERSION
 
+    def __post_init__(self) -> None:
+        for names in (self.inputs, self.outputs, self.optional_inputs):
+            if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+                raise ValueError("inputs and outputs must be lists of names")
+        if not 0.3 <= self.spacing_mm <= 6:
+            raise ValueError("spacing_mm must lie between 0.3 and 6")
+
     @property
     def required_inputs(self) -> list[str]:
         return [name for name in self.inputs if name not in self.optional_inputs]
@@ -43,6 +50,8 @@ class ModelCard:
             raise BrainSegError(
                 f"The model '{self.name}' is for the task '{self.task}', not '{task.key}'."
             )
+        if missing := [s.key for s in task.structures if s.key not in self.outputs]:
+            raise BrainSegError(f"The model '{self.name}' does not draw {', '.join(missing)}.")
 
 
 def read_card(folder: Path) -> ModelCard:
@@ -52,8 +61,6 @@ def read_card(folder: Path) -> ModelCard:
         if description["format_version"] > FORMAT_VERSION:
             raise BrainSegError(f"The model in {folder} needs a newer BrainSeg. Update BrainSeg.")
         card = ModelCard(**description)
-        if not 0.3 <= card.spacing_mm <= 6:
-            raise ValueError("spacing_mm must lie between 0.3 and 6")
     except OSError as error:
         raise BrainSegError(f"{folder} is not a model: cannot read its {CARD_FILE}.") from error
     except (ValueError, KeyError, TypeError) as error:

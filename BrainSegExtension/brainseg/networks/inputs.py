@@ -36,3 +36,15 @@ def canal_input(relative_to_brain: Tensor, positions: Tensor) -> Tensor:
     offset = positions - positions.new_tensor(atlas.CANAL_OPENING)[:, None, None, None]
     image = relative_to_brain.clamp(0, _BRIGHTEST)[None] - 1
     return torch.cat([image, offset / atlas.POSITION_UNIT_MM])
+
+
+def brain_input(relative_to_brain: Tensor, inside: Tensor, positions: Tensor) -> Tensor:
+    """The sequences within the skull, and each voxel's place in its own hemisphere.
+
+    Air is 0 and brain is 1. A missing sequence is all zeros.
+    """
+    x, y, z = positions / atlas.POSITION_UNIT_MM
+    return (
+        torch.cat([relative_to_brain.clamp(0, _BRIGHTEST), torch.stack([x.abs(), y, z - 1])])
+        * inside
+    )

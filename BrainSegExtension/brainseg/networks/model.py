@@ -25,7 +25,7 @@ class Model:
 
 def build_network(settings: dict[str, Any]) -> UNet:
     network = UNet(settings["inputs"], settings["outputs"], settings["widths"])
-    return network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload,no-any-return]
+    return network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
 def load_model(folder: Path) -> Model:

@@ -1,43 +1,107 @@
-"""Whether an image has the contrast that a model expects."""
+"""Whether an image has the contrast that its name promises. docs/inputs.md gives the limits."""
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import NDArray
 
 from brainseg import atlas
 from brainseg.align.anatomy import Anatomy
-from brainseg.align.grids import Grid, resample, values_on
+from brainseg.align.grids import Grid, image_of, values_on
 from brainseg.atlas import Region
 from brainseg.errors import CannotJudgeError
+from brainseg.predict.job import Job
+from brainseg.result import Finding
+from brainseg.tasks import title_of
 
-ENHANCED_VEINS = 1.3
-_DARK_FLUID = 0.9
+Values = NDArray[np.float32]
+"""A sequence's values at the voxels of the brain, which have the median 1; 0 out of view."""
+
+_BRAIN = (Region.CEREBRUM, Region.CEREBELLUM, Region.BRAINSTEM)
+_BRIGHT_VEIN = 1.25
+_ENHANCED_SHARE = 0.012
 
 
-def fluid_brightness(anatomy: Anatomy) -> float:
-    """Fluid over brain: well under 1 on T1 and FLAIR, over 1 on T2, about 1 on CT."""
-    brain = anatomy.level(Region.CEREBRUM, Region.CEREBELLUM, Region.BRAINSTEM)
-    return anatomy.level(Region.CSF, Region.VENTRICLE) / brain if brain > 0 else np.nan
+def _fluid_range(head: Anatomy) -> tuple[float, float]:
+    """The darker and brighter ventricle voxels, over brain. At 3 mm, many are mixed with brain."""
+    dark, bright = (
+        head.level(Region.VENTRICLE, quantile=q) / head.level(*_BRAIN) for q in (0.15, 0.85)
+    )
+    return dark, bright
 
 
-def check_t1_weighted(anatomy: Anatomy) -> None:
-    if fluid_brightness(anatomy) > _DARK_FLUID:
+def _looks_like_t2(head: Anatomy) -> bool:
+    dark, bright = _fluid_range(head)
+    return dark > 0.7 and bright > 1.4
+
+
+def bright_vein_share(image: sitk.Image, head: Anatomy) -> float:
+    """The volume of sinuses that outshine the brain beside them, over that of the cerebellum."""
+    grid = Grid.centred((104, 72, 48), 1.5, head.pose @ atlas.affine(np.eye(3), (0, 40, 0)))
+    # Against nearby brain, since surface coils make the back of the head brighter.
+    brain = (head.regions[list(_BRAIN)].sum(0) > 0.9).astype(np.float32)
+    total, weight = (
+        values_on(sitk.SmoothingRecursiveGaussian(image_of(values, head.grid.to_patient), 8), grid)
+        for values in (np.nan_to_num(head.values - head.air_level) * brain, brain)
+    )
+    bright = (values_on(image, grid) - head.air_level) * weight > _BRIGHT_VEIN * total
+    veins, cerebellum = (
+        values_on(head.probability(region), grid) > 0.5
+        for region in (Region.VEIN, Region.CEREBELLUM)
+    )
+    return float((veins & bright).sum() / max(cerebellum.sum(), 10_000))
+
+
+def shows_contrast_agent(image: sitk.Image, head: Anatomy) -> bool:
+    return bright_vein_share(image, head) >= _ENHANCED_SHARE
+
+
+def check_t1_weighted(head: Anatomy) -> None:
+    brain = head.level(*_BRAIN)
+    if not brain > 0 or _looks_like_t2(head) or head.level(Region.CSF) > 0.9 * brain:
         raise CannotJudgeError(
             "The image given as T1 with contrast is not T1-weighted: its fluid is not darker than "
             "the brain. It may be a T2 or a CT."
         )
-    if not anatomy.level(Region.BRAINSTEM, Region.CEREBELLUM) > 0:
+
+
+def check_not_swapped(job: Job, brain: dict[str, Values]) -> None:
+    """Refuse when the contrast agent shows in the T1 or the FLAIR instead of the T1c."""
+    swapped = None
+    if "t1" in brain:
+        after, before = (brain[name][brain["t1"] > 0] for name in ("t1c", "t1"))
+        gained, lost = (
+            ((a > 1.3) & (a > b + 0.4)).sum() for a, b in ((after, before), (before, after))
+        )
+        swapped = "t1" if lost > 3 * gained + 100 else None
+    if "flair" in brain and not shows_contrast_agent(job.images["t1c"], job.anatomy):
+        in_flair = shows_contrast_agent(job.images["flair"], job.heads["flair"])
+        swapped = "flair" if in_flair else swapped
+    if swapped:
         raise CannotJudgeError(
-            "The field of view misses the brainstem and cerebellum, so it cannot be judged."
+            f"The {title_of(swapped)} enhances more than the T1 with contrast. The two seem to be "
+            "swapped."
         )
 
 
-def vein_brightness(image: sitk.Image, anatomy: Anatomy) -> float:
-    """The transverse and sigmoid sinuses over the hindbrain; NaN when they are out of view."""
-    grid = Grid.centred((96, 64, 48), 1.5, anatomy.pose @ atlas.affine(np.eye(3), (0, 40, 5)))
-    values = values_on(image, grid)
-    veins = sitk.GetArrayFromImage(resample(anatomy.probability(Region.VEIN), grid)) > 0.5
-    values = values[veins & ~np.isnan(values)]
-    if len(values) < 100:
-        return np.nan
-    brain = anatomy.level(Region.BRAINSTEM, Region.CEREBELLUM)
-    return (float(np.quantile(values, 0.75)) - anatomy.air_level) / brain
+def mistaken_sequences(heads: dict[str, Anatomy], brain: dict[str, Values]) -> dict[str, Finding]:
+    """The optional sequences that look like another one, each with the reason."""
+    mistaken: dict[str, Finding] = {}
+    for name in (name for name in ("t1", "t2", "flair") if name in brain):
+        # Grey and white matter keep their order from T1c to T1, and reverse it on FLAIR.
+        tissue = (brain["t1c"] > 0.8) & (brain["t1c"] < 1.25) & (brain[name] > 0)
+        likeness = np.corrcoef(brain["t1c"][tissue], brain[name][tissue])[0, 1]
+        if likeness > 0.995:
+            resembles = "a copy of the T1 with contrast"
+        elif name == "t2" and sum(_fluid_range(heads[name])) < 1.9:
+            resembles = "a T1 or a FLAIR"
+        elif name != "t2" and _looks_like_t2(heads[name]):
+            resembles = "a T2"
+        elif name == "t1" and likeness < 0.05:
+            resembles = "a FLAIR"
+        elif name == "flair" and likeness > 0.7:
+            resembles = "a T1"
+        else:
+            continue
+        message = f"The image given as {title_of(name)} looks like {resembles}, so it was not used."
+        mistaken[name] = Finding("wrong_sequence", message)
+    return mistaken

@@ -17,6 +17,8 @@ class Job:
     """`images` are in LPS order and aligned; `grid` is the reference image's, as it was given."""
 
     images: dict[str, sitk.Image]
+    heads: dict[str, Anatomy]
+    """Each image's own; `anatomy` is the reference image's."""
     grid: Grid
     anatomy: Anatomy
     model: Model

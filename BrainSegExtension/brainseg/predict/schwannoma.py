@@ -3,16 +3,17 @@
 import numpy as np
 import SimpleITK as sitk
 import torch
+from numpy.typing import NDArray
 
 from brainseg import atlas
 from brainseg.align.grids import Grid, image_of, resample, values_on
 from brainseg.atlas import Region
 from brainseg.errors import CannotJudgeError
 from brainseg.networks.inputs import canal_input, grid_points
-from brainseg.predict.contrast import ENHANCED_VEINS, check_t1_weighted, vein_brightness
+from brainseg.predict.contrast import check_t1_weighted, shows_contrast_agent
 from brainseg.predict.job import Job, Prediction
 from brainseg.result import Finding
-from brainseg.structures.masks import pieces_of
+from brainseg.structures.masks import Piece, keep_pieces
 
 # The left crop in the standard frame. It holds a 4.5 cm tumour that crosses the midline.
 _CROP_CENTRE = (18.0, -1.0, -3.0)
@@ -31,9 +32,10 @@ def predict(job: Job) -> Prediction:
     findings = _check_slices(job)
     check_t1_weighted(job.anatomy)
     seen = [side for side in atlas.SIDES if _shows_canal(job, side)]
-    if not seen:
+    if not (seen and job.anatomy.level(Region.BRAINSTEM, Region.CEREBELLUM) > 0):
         raise CannotJudgeError(
-            "The field of view misses both internal auditory canals, so it cannot be judged for schwannoma."
+            "The field of view misses both internal auditory canals, so it cannot be judged for "
+            "schwannoma."
         )
     crops, brightness = [], 0.0
     for side in seen:
@@ -53,7 +55,8 @@ def predict(job: Job) -> Prediction:
     for side in atlas.SIDES.keys() - seen:
         if not crops:
             raise CannotJudgeError(
-                f"The field of view misses the {side} internal auditory canal, so it cannot be judged. "
+                f"The field of view misses the {side} internal auditory canal, so it cannot be "
+                "judged. "
                 f"Nothing was found on the {seen[0]}."
             )
         findings.append(
@@ -72,7 +75,7 @@ def predict(job: Job) -> Prediction:
     return Prediction({"schwannoma": merged}, findings)
 
 
-def canal_probability(job: Job, side: str) -> tuple[sitk.Image, np.ndarray]:
+def canal_probability(job: Job, side: str) -> tuple[sitk.Image, NDArray[np.float32]]:
     """The network's output for one side, and the intensities that it saw.
 
     The right side is sampled mirrored, so the network only ever sees a left canal.
@@ -106,25 +109,19 @@ def _shows_canal(job: Job, side: str) -> bool:
 
 
 def _keep_tumour(probability: sitk.Image, job: Job, side: str) -> tuple[sitk.Image, bool]:
-    """Drop parts that are tiny, unsure or away from the canal; say if one at the canal was unsure."""
-    labels, pieces = pieces_of(probability > 0.5)
-    numbers, values = sitk.GetArrayFromImage(labels), sitk.GetArrayFromImage(probability)
-    keep, doubtful = np.zeros(numbers.shape, np.uint8), False
-    for piece in (piece for piece in pieces if piece.volume_cm3 >= _SMALLEST_CM3):
-        inside = numbers == piece.label
-        points = atlas.apply(Grid.of(labels).to_patient, np.argwhere(inside)[:, ::-1].astype(float))
-        if (
-            np.linalg.norm(points[:, None] - _canal(job, side), axis=2).min()
-            < _FURTHEST_FROM_CANAL_MM
-        ):
-            confident = values[inside].max() > _CONFIDENT
-            keep[inside] = confident
-            doubtful |= not confident
-    # The soft edge around what is kept carries the boundary's position between voxels.
-    near = sitk.GetArrayFromImage(
-        sitk.BinaryDilate(sitk.GetImageFromArray(keep), [1, 1, 1], sitk.sitkBox)
-    )
-    return image_of(values * near, Grid.of(labels).to_patient), doubtful
+    """Drop parts that are tiny, unsure or away from the canal; say if one was only unsure."""
+    values, to_patient = sitk.GetArrayFromImage(probability), Grid.of(probability).to_patient
+    peaks = []
+
+    def is_tumour(piece: Piece, inside: NDArray[np.bool_]) -> bool:
+        points = atlas.apply(to_patient, np.argwhere(inside)[:, ::-1])
+        distance = np.linalg.norm(points[:, None] - _canal(job, side), axis=2).min()
+        if piece.volume_cm3 < _SMALLEST_CM3 or distance > _FURTHEST_FROM_CANAL_MM:
+            return False
+        peaks.append(float(values[inside].max()))
+        return peaks[-1] > _CONFIDENT
+
+    return keep_pieces(probability, is_tumour), any(peak <= _CONFIDENT for peak in peaks)
 
 
 def _check_slices(job: Job) -> list[Finding]:
@@ -138,14 +135,15 @@ def _check_slices(job: Job) -> list[Finding]:
         return [
             Finding(
                 "thick_slices",
-                f"Slices are {thickness:.1f} mm apart: a small tumour can be missed, and volumes are rough.",
+                f"Slices are {thickness:.1f} mm apart: a small tumour can be missed, and volumes "
+                "are rough.",
             )
         ]
     return []
 
 
 def _check_contrast(job: Job, lesion_brightness: float) -> list[Finding]:
-    if vein_brightness(job.images["t1c"], job.anatomy) >= ENHANCED_VEINS:
+    if shows_contrast_agent(job.images["t1c"], job.anatomy):
         return []
     if lesion_brightness < _ENHANCING:
         raise CannotJudgeError(
@@ -155,6 +153,7 @@ def _check_contrast(job: Job, lesion_brightness: float) -> list[Finding]:
     return [
         Finding(
             "contrast_unconfirmed",
-            "No contrast agent shows in the venous sinuses. Check that the contoured lesion enhances.",
+            "No contrast agent shows in the venous sinuses. Check that the contoured lesion "
+            "enhances.",
         )
     ]

@@ -15,7 +15,7 @@ from pydicom.misc import is_dicom
 from brainseg import limits
 from brainseg.errors import BrainSegError
 from brainseg.read.dicom_series import DicomSeries, Slice, slices_of
-from brainseg.tasks import SEQUENCE_TITLES
+from brainseg.tasks import title_of
 
 _IMAGE_MODALITIES = ("MR", "CT", "PT", "OT", "")
 _BIG_ELEMENT_BYTES = 16_384
@@ -133,10 +133,11 @@ def choose_series(
         f"\n  {s}, {s.modality}, {s.size[2]} slices, UID {s.header.get('SeriesInstanceUID')}"
         for s in volumes
     )
-    role = f"the {SEQUENCE_TITLES.get(sequence, sequence)}" if sequence else "meant"
+    role = f"the {title_of(sequence)}" if sequence else "meant"
     option = f"--series {sequence}=NUMBER" if sequence else "--series NUMBER"
     raise BrainSegError(
-        f"Cannot tell which series in {place} is {role}. Choose one with {option} (or its UID):{listing}"
+        f"Cannot tell which series in {place} is {role}. Choose one with {option} (or its "
+        f"UID):{listing}"
     )
 
 

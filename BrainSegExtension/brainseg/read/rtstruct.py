@@ -61,7 +61,8 @@ def read_rtstruct(path: Path, series: DicomSeries) -> Iterator[tuple[str, sitk.I
     check_same_patient({"the images": series.header, "the structure set": dataset})
     if frames - {series.header.get("FrameOfReferenceUID") or "none"}:
         raise BrainSegError(
-            f"{path} was drawn in another frame of reference than {series}, so its contours cannot be placed on it."
+            f"{path} was drawn in another frame of reference than {series}, so its contours "
+            "cannot be placed on it."
         )
 
     grid = Grid(series.size, series.to_patient)
@@ -132,7 +133,7 @@ def _mask(
 
 
 def _plane_axes(loops: list[Matrix], grid: Grid) -> Matrix:
-    """Two pixel steps in the loops' plane and its unit normal; the grid's own if they are parallel."""
+    """Two pixel steps in the loops' plane and its unit normal; the grid's own if parallel."""
     steps = grid.to_patient[:3, :3]
     normal = steps[:, 2] / grid.spacing[2]
     if all(np.ptp(loop @ normal) < _SAME_PLANE_MM for loop in loops):

@@ -15,7 +15,7 @@ from brainseg.errors import BrainSegError, CannotJudgeError
 from brainseg.read.dicom_folder import check_same_patient, choose_series, files_under, find_series
 from brainseg.read.dicom_series import DicomSeries
 from brainseg.read.image_file import is_image_file, read_image_file
-from brainseg.tasks import SEQUENCE_TITLES
+from brainseg.tasks import title_of
 
 StrPath = str | os.PathLike[str]
 DicomSource = StrPath | Sequence[StrPath]
@@ -55,7 +55,7 @@ def read_scans(sources: Mapping[str, ImageSource], wanted: Mapping[str, str]) ->
     series_at = cache(_series_at)
     scans = {}
     for sequence, source in sources.items():
-        title = SEQUENCE_TITLES.get(sequence, sequence)
+        title = title_of(sequence)
         series = None
         if isinstance(source, sitk.Image):
             limits.check_size(source.GetSize(), f"The {title}")
@@ -96,7 +96,8 @@ def _checked_mr(image: sitk.Image, title: str) -> sitk.Image:
     extent = np.multiply(image.GetSize(), image.GetSpacing())
     if not 30 <= extent.max() <= 1000:
         raise CannotJudgeError(
-            f"The {title} measures {' x '.join(f'{mm:.3g}' for mm in extent)} mm, which cannot be a "
+            f"The {title} measures {' x '.join(f'{mm:.3g}' for mm in extent)} mm, which cannot be "
+            "a "
             "head. Its voxel spacing may be in the wrong unit."
         )
     some = values[::2, ::4, ::4]

@@ -2,7 +2,10 @@
 
 import re
 
-_DERIVED = r"\b(sub|subtraction|mip|adc|dwi|dti|diff|perf|dsc|swi|tof|loc|localizer|localiser|scout|survey|mask|seg|label)\b"
+_DERIVED = (
+    r"\b(sub|subtraction|mip|adc|dwi|dti|diff|perf|dsc|swi|tof|mask|seg|label"
+    r"|loc|localizer|localiser|scout|survey)\b"
+)
 _T1 = r"t1|mp ?rage|spgr|bravo|\bvibe\b"
 _T2 = r"t2|\bciss\b|fiesta"
 _BEFORE_CONTRAST = (

@@ -21,12 +21,24 @@ def move(matrix: Matrix, points: Tensor) -> Tensor:
 def sample(
     volume: Tensor, indices: Tensor, mode: str = "bilinear", outside: str = "zeros"
 ) -> Tensor:
-    """Read a (z, y, x) volume at (3, ...) continuous (x, y, z) indices."""
-    size = indices.new_tensor(volume.shape[::-1])[:, None, None, None]
+    """Read a (z, y, x) volume, or channels of them, at (3, ...) continuous (x, y, z) indices."""
+    size = indices.new_tensor(volume.shape[:-4:-1])[:, None, None, None]
     grid = ((2 * indices + 1) / size - 1).permute(1, 2, 3, 0)
-    return torch.nn.functional.grid_sample(volume[None, None], grid[None], mode, outside, False)[
-        0, 0
-    ]
+    channels = volume.reshape(1, -1, *volume.shape[-3:])
+    values = torch.nn.functional.grid_sample(channels, grid[None], mode, outside, False)
+    return values.view(*volume.shape[:-3], *indices.shape[1:])
+
+
+def covering(
+    volume: Tensor, atlas_to_index: Matrix, canvas: "Canvas", stride: int = 1
+) -> tuple[tuple[slice, ...], Tensor]:
+    """The least of a volume that the canvas needs, and the canvas's indices into that part."""
+    indices = move(atlas_to_index, canvas.points)
+    size = indices.new_tensor(volume.shape[::-1])
+    low = indices.flatten(1).amin(1).floor().clamp_min(0).minimum(size - 1)
+    high = (indices.flatten(1).amax(1) + 2 * stride).maximum(low + 1)
+    box = [slice(int(a), int(b), stride) for a, b in zip(low.tolist(), high.tolist(), strict=True)]
+    return tuple(box[::-1]), (indices - low[:, None, None, None]) / stride
 
 
 @dataclass(frozen=True)
@@ -69,7 +81,10 @@ class Canvas:
         return self.filled(self.ellipsoid_depth(centre, radii, self.chance.rotation(90)))
 
     def tube(self, start: Vector | Matrix, end: Vector | Matrix, radius: float) -> Tensor:
+        return self.filled(self.tube_depth(start, end, radius))
+
+    def tube_depth(self, start: Vector | Matrix, end: Vector | Matrix, radius: float) -> Tensor:
         half = (np.asarray(end) - np.asarray(start)) / 2
         axes = np.linalg.svd(half[:, None])[0]
         radii = (float(np.linalg.norm(half)) + radius, radius, radius)
-        return self.filled(self.ellipsoid_depth(np.asarray(start) + half, radii, axes))
+        return self.ellipsoid_depth(np.asarray(start) + half, radii, axes)

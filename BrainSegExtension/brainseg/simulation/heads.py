@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from brainseg.atlas import Matrix
-from brainseg.simulation.canvas import Canvas, move, sample
+from brainseg.simulation.canvas import Canvas, covering, sample
 from brainseg.simulation.tissues import Tissue
 
 # Real scans are stored in 8 bits, with the hindbrain at this value.
@@ -34,20 +34,12 @@ class Head:
     def painted(self, canvas: Canvas, value_of_tissue: Tensor) -> Tensor:
         box, indices = self._covering(canvas)
         tissues = self.tissues[box]
-        values = value_of_tissue.index_select(0, tissues.flatten().int())
-        return sample(values.view(tissues.shape), indices)
+        values = value_of_tissue.index_select(-1, tissues.flatten().int())
+        return sample(values.view(*values.shape[:-1], *tissues.shape), indices)
 
     def _covering(self, canvas: Canvas) -> tuple[tuple[slice, ...], Tensor]:
-        """The least of the head that the canvas needs, and the canvas's indices into that part."""
-        indices = move(self.atlas_to_index, canvas.points)
         stride = max(1, int(min(canvas.spacing) / self.voxel_mm / 1.4))
-        size = indices.new_tensor(self.tissues.shape[::-1])
-        low = indices.flatten(1).amin(1).floor().clamp_min(0).minimum(size - 1)
-        high = (indices.flatten(1).amax(1) + 2 * stride).maximum(low + 1)
-        box = [
-            slice(int(a), int(b), stride) for a, b in zip(low.tolist(), high.tolist(), strict=True)
-        ]
-        return tuple(box[::-1]), (indices - low[:, None, None, None]) / stride
+        return covering(self.tissues, self.atlas_to_index, canvas, stride)
 
 
 def add_fat_and_marrow(image: Tensor, labels: Tensor, canvas: Canvas) -> Tensor:

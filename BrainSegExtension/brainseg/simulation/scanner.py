@@ -33,7 +33,9 @@ def thick_slices(image: Tensor, axis: int, voxels: float, phase: float) -> Tenso
     return (image.movedim(axis, -1) @ matrix).movedim(-1, axis)
 
 
-def acquire(image: Tensor, canvas: Canvas, slice_mm: float, shading: float = 0.1) -> Tensor:
+def acquire(
+    image: Tensor, canvas: Canvas, slice_mm: float, shading: float = 0.1, most_noise: float = 0.14
+) -> Tensor:
     """Image ideal anatomy with slices of `slice_mm`, mostly axial. Brain stays near 1."""
     chance = canvas.chance
     image = image * torch.exp(chance.uniform(0, shading) * canvas.field(chance.uniform(50, 110)))
@@ -41,7 +43,7 @@ def acquire(image: Tensor, canvas: Canvas, slice_mm: float, shading: float = 0.1
     image = blur(image, [max(0.35, s) for s in sigma])
     if chance.happens(0.25):  # edge enhancement, or Gibbs ringing
         image = image + chance.uniform(0.2, 0.8) * (image - blur(image, (1, 1, 1)))
-    noise = chance.log_uniform(0.015, 0.14) / max(1.0, min(canvas.spacing) / 1.5)
+    noise = chance.log_uniform(0.015, most_noise) / max(1.0, min(canvas.spacing) / 1.5)
     real, imaginary = noise * chance.noise((2, *image.shape))
     if chance.happens(0.5):
         real = 1.6 * blur(real, (0.6, 0.6, 0.6))

@@ -59,6 +59,19 @@ def any_brightness(chance: Chance) -> Tensor:
     return _table(chance, draw(0.9, 1.4), draw(0.6, 1.0), fluid, {t: draw(0, 2) for t in others})
 
 
+def t2_brightness(chance: Chance, fluid_suppressed: bool) -> Tensor:
+    """A brightness for each tissue on T2, or on FLAIR."""
+    draw = chance.uniform
+    fluid = draw(0.15, 0.5) if fluid_suppressed else draw(2.0, 3.0)
+    rest = {
+        Tissue.VEIN: draw(0.1, 0.9),
+        Tissue.ARTERY: 0.1,
+        Tissue.CHOROID: draw(0.9, 1.5),
+        Tissue.MUCOSA: 1.5,
+    }
+    return _table(chance, draw(1.05, 1.3), draw(0.75, 0.95), fluid, rest)
+
+
 def _table(
     chance: Chance, grey: float, white: float, fluid: float, rest: dict[Tissue, float]
 ) -> Tensor:

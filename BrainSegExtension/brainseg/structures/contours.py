@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-Loop = NDArray[np.float64]
+Loop = NDArray[np.floating]
 
 
 def fill_loops(loops: Iterable[Loop], shape: tuple[int, int]) -> NDArray[np.bool_]:

@@ -1,13 +1,15 @@
 """Measuring binary masks and moving them between grids."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import NDArray
 
 from brainseg import atlas
-from brainseg.align.grids import Grid, resample
+from brainseg.align.grids import Grid, image_of, resample
 from brainseg.errors import BrainSegError
 
 
@@ -39,6 +41,19 @@ def pieces_of(mask: sitk.Image) -> tuple[sitk.Image, list[Piece]]:
     return labels, sorted(pieces, key=lambda piece: -piece.volume_cm3)
 
 
+def keep_pieces(
+    probability: sitk.Image, wanted: Callable[[Piece, NDArray[np.bool_]], bool]
+) -> sitk.Image:
+    """Zero each connected part above 0.5 that is not `wanted`, given the part and its voxels."""
+    labels, pieces = pieces_of(probability > 0.5)
+    numbers = sitk.GetArrayViewFromImage(labels)
+    unwanted = [piece.label for piece in pieces if not wanted(piece, numbers == piece.label)]
+    values = np.where(
+        np.isin(numbers, unwanted), np.float32(0), sitk.GetArrayViewFromImage(probability)
+    )
+    return image_of(values, Grid.of(probability).to_patient)
+
+
 def cropped(mask: sitk.Image) -> sitk.Image:
     """The box around a mask that is not empty."""
     values = sitk.GetArrayViewFromImage(mask)
@@ -65,15 +80,13 @@ def mask_on(grid: Grid, mask: sitk.Image, name: str) -> sitk.Image:
         return grid.blank()
     if not marked.min() == marked.max():
         raise BrainSegError(
-            f'The mask "{name}" has several values besides 0. Give one binary mask for each structure.'
+            f'The mask "{name}" has several values besides 0. Give one mask a structure.'
         )
     box = cropped(mask != 0)
     surface = np.argwhere(
         sitk.GetArrayFromImage(box - sitk.BinaryErode(box, boundaryToForeground=False))
     )
-    if not grid.contains(
-        atlas.apply(Grid.of(box).to_patient, surface[:, ::-1].astype(float))
-    ).all():
+    if not grid.contains(atlas.apply(Grid.of(box).to_patient, surface[:, ::-1])).all():
         raise BrainSegError(
             f'The mask "{name}" reaches outside the images. It may belong to another scan.'
         )

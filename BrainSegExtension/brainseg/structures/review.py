@@ -50,6 +50,9 @@ def delineate(
         sitk.sitkBox,
     )
     if volume_cm3(unsure) > _UNSURE_SHARE * volume:
-        message = f"{structure.title}: the model is unsure of {volume_cm3(unsure):.2f} cm³ in or beside it."
+        message = (
+            f"{structure.title}: the model is unsure of {volume_cm3(unsure):.2f} cm³ in or beside "
+            "it."
+        )
         findings.append(Finding("uncertain", message))
     return pasted(box, grid), lesions, findings

@@ -16,7 +16,7 @@ from brainseg.networks.model import build_network, load_model, save_model
 from brainseg.networks.unet import UNet
 from brainseg.simulation.chance import Chance
 from brainseg.training.pack import Pack
-from brainseg.training.recipes import Recipe
+from brainseg.training.recipes.recipe import Recipe
 from brainseg.write.atomic import replacing
 
 _REPORT_EVERY = 250

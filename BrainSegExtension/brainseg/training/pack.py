@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from brainseg.simulation.brains import Glioma
 from brainseg.simulation.heads import Head
 from brainseg.simulation.schwannoma import Shape
 from brainseg.write.atomic import replacing
@@ -39,6 +40,16 @@ class Pack:
                     self._records[kind][number][field] = arrays[key]
         self.label_maps = [self._head(record) for record in self._records["label-map"].values()]
         self.scans = [self._head(record) for record in self._records["scan"].values()]
+        self.gliomas = [
+            Glioma(
+                self._tensor(record["scans"]),
+                self._tensor(record["parts"]),
+                record["atlas_to_index"],
+                record["core_centre"],
+                record["fluid"],
+            )
+            for record in self._records["glioma"].values()
+        ]
         self.shapes = [
             Shape(
                 self._tensor(record["depth"]),

@@ -3,6 +3,7 @@
 import json
 import lzma
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from brainseg import atlas
 from brainseg.align.grids import image_of, index_to_patient
 from brainseg.errors import BrainSegError
+from brainseg.read.image_file import read_image_file
 from brainseg.simulation.heads import STORED_BRAIN_LEVEL
 from brainseg.simulation.schwannoma import STORED_STEPS_PER_MM
 from brainseg.simulation.tissues import Tissue
@@ -20,33 +22,33 @@ from brainseg.structures.contours import fill_loops
 from brainseg.training import label_schemes
 from brainseg.training.label_schemes import LabelScheme
 from brainseg.training.pack import Record, write_pack
+from brainseg.training.prepare_glioma import glioma_record
 
 _SHAPE_VOXEL_MM = 0.6
 _SHAPE_MARGIN_MM = 7.0
 _EYE_CENTRE = (31.0, -82.0, 10.0)
 
 
-def prepare(data: Path, pack: Path) -> None:
-    """Pack the heads and tumour shapes, each in a fixed split that depends only on its rank."""
-    label_maps = sorted(data.glob("heads/label-maps/*.nii.gz"))
-    scans = sorted(data.glob("heads/ixi-train/*/t1.nii.gz"))
-    contours = data / "schwannoma" / "train-contours.json.xz"
-    if not (label_maps and scans and contours.is_file()):
-        raise BrainSegError(
-            f"{data} must hold heads/label-maps, heads/ixi-train and {contours.name}."
-        )
-    cases = json.loads(lzma.decompress(contours.read_bytes()))
-    kinds = {
-        "label-map": [_head(sitk.ReadImage(path), label_schemes.SYNTHSEG) for path in label_maps],
-        "scan": [_scanned_head(path) for path in scans],
-        "shape": [_shape(case) for _, case in sorted(cases.items())],
+def prepare(data: Path, pack: Path, kinds: Sequence[str]) -> None:
+    """Pack these kinds of record, each in a fixed split that depends only on its rank."""
+    sources: dict[str, tuple[str, Callable[[Path], list[Record]]]] = {
+        "label-map": (
+            "heads/label-maps/*.nii.gz",
+            lambda path: [_head(read_image_file(path), label_schemes.SYNTHSEG)],
+        ),
+        "scan": ("heads/ixi-train/*/t1.nii.gz", lambda path: [_scanned_head(path)]),
+        "shape": ("schwannoma/train-contours.json.xz", _shapes),
+        "glioma": ("glioma/train/*/labels.nii.gz", lambda path: [glioma_record(path.parent)]),
     }
-    held_out = {4: "validation", 9: "test"}
-    write_pack(pack, {
-        f"{kind}/{held_out.get(rank % 10, 'train')}/{rank:03}": record
-        for kind, records in kinds.items()
-        for rank, record in enumerate(records)
-    })  # fmt: skip
+    if missing := [sources[kind][0] for kind in kinds if not any(data.glob(sources[kind][0]))]:
+        raise BrainSegError(f"{data} lacks {', '.join(missing)}.")
+    records = {}
+    for kind in kinds:
+        pattern, read = sources[kind]
+        for rank, record in enumerate(r for path in sorted(data.glob(pattern)) for r in read(path)):
+            split = {4: "validation", 9: "test"}.get(rank % 10, "train")
+            records[f"{kind}/{split}/{rank:03}"] = record
+    write_pack(pack, records)
 
 
 def _head(labels: sitk.Image, scheme: LabelScheme) -> Record:
@@ -82,6 +84,11 @@ def _scanned_head(path: Path) -> Record:
     return record | {"scan": scan.round().clip(0, 255).astype(np.uint8)}
 
 
+def _shapes(path: Path) -> list[Record]:
+    cases = json.loads(lzma.decompress(path.read_bytes()))
+    return [_shape(case) for _, case in sorted(cases.items())]
+
+
 def _shape(case: dict[str, Any]) -> Record:
     """Mirror a tumour to the left and move it so that its cochlea meets the standard one."""
     loops = [np.reshape(loop, (-1, 3)) for loop in case["tumour"]]
@@ -93,7 +100,7 @@ def _shape(case: dict[str, Any]) -> Record:
         side = np.sign(cochlea[0])
     mirror = np.array([side, 1, 1])
     depth, to_mm = _depth_below_surface([loop * mirror for loop in loops])
-    inside = atlas.apply(to_mm, np.argwhere(depth > 0)[:, ::-1].astype(float))
+    inside = atlas.apply(to_mm, np.argwhere(depth > 0)[:, ::-1])
     tip = inside[inside[:, 0] > inside[:, 0].max() - 1].mean(0)
     shift = atlas.CANAL_FUNDUS - tip if cochlea is None else atlas.COCHLEA - cochlea * mirror
     return {

@@ -1,6 +1,5 @@
 """A file is replaced whole or not at all."""
 
-import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ def replacing(path: Path) -> Iterator[Path]:
     temporary = path.with_name(f".{secrets.token_hex(4)}-{path.name}")
     try:
         yield temporary
-        os.replace(temporary, path)
+        temporary.replace(path)
     finally:
         if temporary.is_dir():
             shutil.rmtree(temporary)

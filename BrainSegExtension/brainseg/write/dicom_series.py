@@ -9,7 +9,7 @@ from pydicom.uid import MRImageStorage
 
 from brainseg import atlas
 from brainseg.align.grids import index_to_patient
-from brainseg.write.dicom_object import decimal, new_object, new_uid, save
+from brainseg.write.dicom_object import decimal, item, new_object, new_uid, save
 
 
 def write_mr_series(folder: Path, image: sitk.Image, source: Dataset, description: str) -> None:
@@ -18,26 +18,28 @@ def write_mr_series(folder: Path, image: sitk.Image, source: Dataset, descriptio
     column_gap, row_gap, slice_gap = image.GetSpacing()
     cosines = np.reshape(image.GetDirection(), (3, 3)).T[:2]
     dataset = new_object(source, MRImageStorage, "MR", description)
-    dataset.update({
-        "ImageType": ["DERIVED", "SECONDARY", "OTHER"],
-        "BodyPartExamined": "BRAIN",
-        "PatientPosition": "HFS",
-        "ScanningSequence": "RM",
-        "SequenceVariant": "NONE",
-        "MRAcquisitionType": "3D",
-        **dict.fromkeys(("ScanOptions", "RepetitionTime", "EchoTime", "EchoTrainLength")),
-        "ImageOrientationPatient": [f"{value:.10f}" for value in cosines.ravel()],
-        "PixelSpacing": [f"{row_gap:.8f}", f"{column_gap:.8f}"],
-        "SliceThickness": decimal(slice_gap),
-        "Rows": rows,
-        "Columns": columns,
-        "SamplesPerPixel": 1,
-        "PhotometricInterpretation": "MONOCHROME2",
-        "BitsAllocated": 16,
-        "BitsStored": 16,
-        "HighBit": 15,
-        "PixelRepresentation": 1,
-    })  # fmt: skip
+    dataset.update(
+        item(
+            ImageType=["DERIVED", "SECONDARY", "OTHER"],
+            BodyPartExamined="BRAIN",
+            PatientPosition="HFS",
+            ScanningSequence="RM",
+            SequenceVariant="NONE",
+            MRAcquisitionType="3D",
+            **dict.fromkeys(("ScanOptions", "RepetitionTime", "EchoTime", "EchoTrainLength")),
+            ImageOrientationPatient=[f"{value:.10f}" for value in cosines.ravel()],
+            PixelSpacing=[f"{row_gap:.8f}", f"{column_gap:.8f}"],
+            SliceThickness=decimal(slice_gap),
+            Rows=rows,
+            Columns=columns,
+            SamplesPerPixel=1,
+            PhotometricInterpretation="MONOCHROME2",
+            BitsAllocated=16,
+            BitsStored=16,
+            HighBit=15,
+            PixelRepresentation=1,
+        )
+    )
     folder.mkdir(parents=True, exist_ok=True)
     for index, pixels in enumerate(sitk.GetArrayViewFromImage(image)):
         dataset.SOPInstanceUID = new_uid()

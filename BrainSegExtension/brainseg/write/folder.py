@@ -69,7 +69,8 @@ def _earlier_files(out: Path) -> list[str]:
     for name in present:
         if _checksum(out / name) != listed[name]:
             raise BrainSegError(
-                f"{out / name} has been changed since BrainSeg wrote it. Move it, or choose another output folder."
+                f"{out / name} has been changed since BrainSeg wrote it. Move it, or choose "
+                "another output folder."
             )
     return [*present, MANIFEST]
 
@@ -83,7 +84,8 @@ def _commit(staging: Path, out: Path, new: list[str]) -> None:
     for name in new:
         if os.path.lexists(out / name) and name not in earlier:
             raise BrainSegError(
-                f"{out / name} is not part of a BrainSeg result and would be overwritten. Choose another output folder."
+                f"{out / name} is not part of a BrainSeg result and would be overwritten. Choose "
+                "another output folder."
             )
     if not (_holds_only(out, earlier) and _swap(staging, out)):
         _move_files(staging, out, earlier, new)

@@ -70,17 +70,19 @@ def write_rtstruct(
         encodings = charset.convert_encodings(dataset.get("SpecificCharacterSet"))
         encode = partial(charset.encode_string, encodings=encodings)
         names = UniqueNames(64, encode)
-        dataset.update({
-            "OperatorsName": None,
-            "StructureSetLabel": UniqueNames(16, encode).claim(_writable(label, encodings)),
-            "StructureSetDate": dataset.InstanceCreationDate,
-            "StructureSetTime": dataset.InstanceCreationTime,
-            "ApprovalStatus": "UNAPPROVED",
-            "ReferencedFrameOfReferenceSequence": [_frame_reference(series)],
-            "StructureSetROISequence": [],
-            "ROIContourSequence": [],
-            "RTROIObservationsSequence": [],
-        })  # fmt: skip
+        dataset.update(
+            item(
+                OperatorsName=None,
+                StructureSetLabel=UniqueNames(16, encode).claim(_writable(label, encodings)),
+                StructureSetDate=dataset.InstanceCreationDate,
+                StructureSetTime=dataset.InstanceCreationTime,
+                ApprovalStatus="UNAPPROVED",
+                ReferencedFrameOfReferenceSequence=[_frame_reference(series)],
+                StructureSetROISequence=[],
+                ROIContourSequence=[],
+                RTROIObservationsSequence=[],
+            )
+        )
         for number, roi in enumerate(rois, 1):
             _add_roi(dataset, number, names.claim(_writable(roi.name, encodings)), roi)
             dataset.ROIContourSequence[-1].ContourSequence = _contours(roi, series, holes)
@@ -156,7 +158,7 @@ def _contours(roi: Roi, series: DicomSeries, holes: Holes) -> list[Dataset]:
             points += len(numbers) // 3
             if points > limits.MAX_CONTOUR_POINTS:
                 raise BrainSegError(
-                    f'"{roi.name}" needs more than {limits.MAX_CONTOUR_POINTS:,} contour points. Smooth it.'
+                    f'"{roi.name}" needs more than {limits.MAX_CONTOUR_POINTS:,} points.'
                 )
             contours.append(
                 item(

@@ -1,0 +1,85 @@
+"""Bring an exam's sequences onto its reference, or stop and name the one that will not go."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import SimpleITK as sitk
+
+from brainseg.align.anatomy import Anatomy
+from brainseg.align.rigid import Registration, moved
+from brainseg.atlas import Matrix
+from brainseg.errors import CannotJudgeError
+from brainseg.result import Finding
+from brainseg.tasks import title_of
+
+# A correction smaller than this is within the method's own error.
+_ALREADY_ALIGNED_MM = 0.7
+_LEAST_SHARPNESS, _GOOD_SHARPNESS = 0.25, 0.4
+_LEAST_OVERLAP, _GOOD_OVERLAP = 0.25, 0.8
+
+
+def align_sequences(
+    images: dict[str, sitk.Image], heads: dict[str, Anatomy], reference: str
+) -> tuple[dict[str, sitk.Image], dict[str, Anatomy], list[Finding]]:
+    """The images and their heads in the reference's frame. Only their geometry changes."""
+    others = [name for name in images if name != reference]
+    region = heads[reference].intracranial
+    with ThreadPoolExecutor() as pool:
+        jobs = {
+            name: pool.submit(
+                align,
+                images[reference],
+                images[name],
+                region,
+                heads[name].pose @ np.linalg.inv(heads[reference].pose),
+                name,
+            )
+            for name in others
+        }
+    images, heads, findings = dict(images), dict(heads), []
+    for name, job in jobs.items():
+        to_moving, noted = job.result()
+        images[name] = moved(images[name], to_moving)
+        heads[name] = heads[name].moved(np.linalg.inv(to_moving))
+        findings += noted
+    return images, heads, findings
+
+
+def align(
+    fixed: sitk.Image, moving: sitk.Image, region: sitk.Image, by_anatomy: Matrix, name: str
+) -> tuple[Matrix, list[Finding]]:
+    """Start where the headers or the anatomy put it, whichever is better; if need be, try both."""
+    registration = Registration(fixed, moving, region)
+    as_given = registration.measure(np.eye(4))
+    starts = sorted(
+        (as_given, registration.measure(by_anatomy)), key=lambda fit: -fit.information * fit.overlap
+    )
+    fit = registration.refine(starts[0].to_moving)
+    sharpness = registration.sharpness(fit)
+    if sharpness < _GOOD_SHARPNESS:
+        second = registration.refine(starts[1].to_moving)
+        if second.information * second.overlap > fit.information * fit.overlap:
+            fit, sharpness = second, registration.sharpness(second)
+    title = title_of(name)
+    if sharpness < _LEAST_SHARPNESS or fit.overlap < _LEAST_OVERLAP:
+        raise CannotJudgeError(
+            f"The {title} cannot be aligned with the reference image. It may show another patient "
+            "or too little of the brain. Check it, or leave it out."
+        )
+    findings = []
+    if sharpness < _GOOD_SHARPNESS:
+        findings.append(
+            Finding(
+                "weak_registration",
+                f"The {title} aligned only weakly. Check it against the contours.",
+            )
+        )
+    if fit.overlap < _GOOD_OVERLAP:
+        findings.append(
+            Finding(
+                "partial_sequence",
+                f"The {title} covers only {fit.overlap:.0%} of the brain in view.",
+            )
+        )
+    unmoved = registration.distance_mm(fit.to_moving, np.eye(4)) < _ALREADY_ALIGNED_MM
+    return (np.eye(4) if unmoved else fit.to_moving), findings

@@ -1,0 +1,75 @@
+import json
+import lzma
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from brainseg import BrainSegError, atlas
+from brainseg.networks.model import load_model
+from brainseg.simulation.canvas import Canvas
+from brainseg.simulation.chance import Chance
+from brainseg.simulation.schwannoma import Tumour, paint_posterior_fossa
+from brainseg.training.fit import fit
+from brainseg.training.pack import Pack
+from brainseg.training.prepare import prepare
+from brainseg.training.recipes import RECIPES
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def pack(data, tmp_path_factory):
+    """Five of each kind of record: four to train on and one to validate."""
+    folder = tmp_path_factory.mktemp("data")
+    for kind in ("heads/label-maps", "heads/ixi-train", "glioma/train"):
+        (folder / kind).mkdir(parents=True)
+        for path in sorted((data / kind).iterdir())[:5]:
+            (folder / kind / path.name).symlink_to(path)
+    name = "schwannoma/train-contours.json.xz"
+    cases = list(json.loads(lzma.decompress((data / name).read_bytes())).items())[:5]
+    (folder / name).parent.mkdir()
+    (folder / name).write_bytes(lzma.compress(json.dumps(dict(cases)).encode()))
+    prepare(folder, folder / "pack.npz", ["label-map", "scan", "shape", "glioma"])
+    return folder / "pack.npz"
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_examples_are_seeded_finite_and_fit_the_network(pack, name):
+    recipe, records = RECIPES[name], Pack(pack, "train", CPU)
+    for seed in range(12):
+        inputs, target = recipe.example(records, Chance([seed], CPU))
+        assert len(inputs) == recipe.card.network["inputs"]
+        assert inputs.isfinite().all() and target.isfinite().all()
+    assert torch.equal(recipe.example(records, Chance([seed], CPU))[0], inputs)
+
+
+@pytest.mark.parametrize(("cm3", "side"), [(0.03, 1), (1.5, -1), (18, 1)])
+def test_a_simulated_tumour_has_the_size_and_side_asked_for(pack, cm3, side):
+    records = Pack(pack, "train", CPU)
+    canvas = Canvas.centred(
+        (90, 90, 80), (0.8,) * 3, atlas.affine(np.eye(3), (18 * side, 0, 0)), Chance([1], CPU)
+    )
+    head = records.label_maps[0]
+    image, depth = paint_posterior_fossa(head, head, [Tumour(records.shapes[0], cm3, side)], canvas)
+    assert (depth > 0).sum() * 0.8**3 / 1000 == pytest.approx(cm3, rel=0.25)
+    assert canvas.points[0][depth > 0].mean() * side > 8
+    assert image[depth > 0].median() > 1
+
+
+def test_a_resumed_run_equals_an_unbroken_one(pack, tmp_path):
+    recipe = replace(RECIPES["schwannoma"], steps=5, batch_size=1)
+    assert fit(recipe, pack, tmp_path / "whole", CPU)
+    assert not fit(recipe, pack, tmp_path / "broken", CPU, time_limit_s=0)
+    early = load_model(tmp_path / "broken/model").card
+    with pytest.raises(BrainSegError, match="other settings"):
+        fit(replace(recipe, steps=6), pack, tmp_path / "broken", CPU)
+    assert fit(recipe, pack, tmp_path / "broken", CPU)
+    whole, resumed = (load_model(tmp_path / name / "model").card for name in ("whole", "broken"))
+    assert whole.weights_sha256 == resumed.weights_sha256 != early.weights_sha256
+
+
+def test_a_data_folder_that_lacks_something_is_named(tmp_path):
+    with pytest.raises(BrainSegError, match="lacks heads/label-maps"):
+        prepare(tmp_path, tmp_path / "pack.npz", ["label-map"])

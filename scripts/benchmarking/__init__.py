@@ -1,0 +1,1 @@
+"""The pieces of scripts/benchmark.py. Each runs as a process of its own."""

@@ -1,0 +1,158 @@
+"""Measure the bundled models through the whole product, on real or on simulated exams."""
+
+import argparse
+import tempfile
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import permutations, product
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+import torch
+
+import brainseg
+from brainseg.align.grids import Grid, resample
+from brainseg.evaluation import simulated_cavities, simulated_schwannomas
+from brainseg.evaluation.overlap import dice
+from brainseg.evaluation.variations import VARIATIONS
+from brainseg.read.image_file import read_image_file
+from brainseg.read.scan import ImageSource, read_scans
+from brainseg.structures.masks import volume_cm3
+from brainseg.training.pack import Pack
+from real_data import NO_SCHWANNOMA_EXAM, SCHWANNOMA_EXAM, sequences_in, unpacked
+
+
+def attempt(task: str, inputs: Mapping[str, ImageSource]) -> brainseg.Result | str:
+    try:
+        return brainseg.segment(task, inputs)
+    except brainseg.CannotJudgeError as error:
+        return f"refused: {error}"
+
+
+def agreement(result: brainseg.Result, key: str, truth: sitk.Image) -> float:
+    mask = result.masks[key]
+    return dice(mask, resample(truth, Grid.of(mask), sitk.sitkNearestNeighbor))
+
+
+def show(
+    name: str, task: str, inputs: Mapping[str, ImageSource], truths: dict[str, sitk.Image]
+) -> None:
+    result = attempt(task, inputs)
+    if isinstance(result, str):
+        print(f"{name}: {result}", flush=True)
+        return
+    scores = {key: round(agreement(result, key, truth), 3) for key, truth in truths.items()}
+    print(
+        f"{name}: Dice {scores}, cm³ {result.volumes_cm3}, {[f.code for f in result.findings]}",
+        flush=True,
+    )
+
+
+def real_schwannomas(data: Path, scratch: Path) -> None:
+    image = read_scans({"t1c": unpacked(data, SCHWANNOMA_EXAM, scratch)}, {})["t1c"].image
+    truth = read_image_file(data / "schwannoma/test/VS-SEG-001-tumour.nii.gz")
+    for name, vary in VARIATIONS.items():
+        varied, varied_truth = vary(image, truth)
+        show(f"VS-SEG-001, {name}", "vs", {"t1c": varied}, {"schwannoma": varied_truth})
+    show("ReMIND-022", "vs", {"t1c": unpacked(data, NO_SCHWANNOMA_EXAM, scratch)}, {})
+    for path in sorted(data.glob("heads/ixi-test/*/t1.nii.gz")):
+        show(path.parent.name, "vs", {"t1c": path}, {})
+
+
+def axis_orders(data: Path, scratch: Path) -> None:
+    first = brainseg.segment("vs", {"t1c": unpacked(data, SCHWANNOMA_EXAM, scratch)})
+    scores, sides = [], set()
+    for letters in (code for axes in permutations(("LR", "PA", "SI")) for code in product(*axes)):
+        result = brainseg.segment(
+            "vs", {"t1c": sitk.DICOMOrient(first.reference.image, "".join(letters))}
+        )
+        scores.append(agreement(result, "schwannoma", first.masks["schwannoma"]))
+        sides |= {lesion.side for lesion in result.lesions["schwannoma"]}
+    print(f"{len(scores)} axis orders: lowest Dice {min(scores):.4f}, sides {sides}")
+
+
+def real_cavities(data: Path, _: Path) -> None:
+    for case in sorted(data.glob("postop/test/*")):
+        files = {
+            "enhancing": case / "enhancing.nii.gz",
+            "cavity": case / "cavity-model-labelled.nii.gz",
+        }
+        truths = {key: read_image_file(path) != 0 for key, path in files.items() if path.exists()}
+        show(case.name, "cavity", sequences_in(case), truths)
+        show(f"{case.name}, T1c alone", "cavity", {"t1c": case / "t1c.nii.gz"}, truths)
+    for case in sorted(data.glob("glioma/test/*")):
+        labels = read_image_file(case / "labels.nii.gz")
+        truths = {
+            "enhancing": labels == 4,
+            "core": (labels == 1) | (labels == 4),
+            "flair": labels > 0,
+        }
+        show(case.name, "cavity", sequences_in(case), truths)
+    for path in sorted(data.glob("heads/ixi-test/*/t1.nii.gz")):
+        show(path.parent.name, "cavity", {"t1c": path}, {})
+
+
+def simulated_schwannoma_scores(pack: Pack) -> None:
+    """A refusal counts as a miss where there is a tumour."""
+    scores, refused, marked = (
+        defaultdict(list),
+        defaultdict[str, int](int),
+        defaultdict[str, int](int),
+    )
+    for group, image, truth in simulated_schwannomas.simulated_exams(pack):
+        result = attempt("vs", {"t1c": image})
+        refused[group.name] += isinstance(result, str)
+        mask = truth * 0 if isinstance(result, str) else result.masks["schwannoma"]
+        marked[group.name] += volume_cm3(mask) > 0
+        scores[group.name].append(dice(mask, truth))
+    for name, values in scores.items():
+        print(
+            f"{name}: {len(values)} exams, {marked[name]} with a contour, {refused[name]} refused, "
+            f"{np.count_nonzero(values)} right; Dice mean {np.mean(values):.3f}, median "
+            f"{np.median(values):.3f}"
+        )
+
+
+def simulated_cavity_scores(pack: Pack) -> None:
+    rows = []
+    for resection, (scans, truth) in simulated_cavities.simulated_exams(pack):
+        result = attempt("cavity", scans)
+        mask = truth * 0 if isinstance(result, str) else result.masks["cavity"]
+        error = volume_cm3(mask) / volume_cm3(truth) - 1
+        rows.append(
+            (dice(mask, truth), error, resection.blood or resection.air, isinstance(result, str))
+        )
+    table = np.array(rows)
+    for name, part in (("all", table), ("blood or air", table[table[:, 2] > 0])):
+        print(
+            f"{name}: {len(part)} exams, {part[:, 3].sum():.0f} refused; Dice median "
+            f"{np.median(part[:, 0]):.3f}, "
+            f"mean {part[:, 0].mean():.3f}; volume error median {np.median(part[:, 1]):+.1%}, "
+            f"median absolute {np.median(np.abs(part[:, 1])):.1%}"
+        )
+
+
+REAL = {"vs": real_schwannomas, "axis-orders": axis_orders, "cavity": real_cavities}
+SIMULATED = {"vs": simulated_schwannoma_scores, "cavity": simulated_cavity_scores}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    kinds = parser.add_subparsers(required=True, dest="kind")
+    real, simulated = kinds.add_parser("real"), kinds.add_parser("simulated")
+    real.add_argument("what", choices=REAL)
+    real.add_argument("--data", type=Path, required=True)
+    simulated.add_argument("what", choices=SIMULATED)
+    simulated.add_argument("--pack", type=Path, required=True)
+    simulated.add_argument("--split", choices=("validation", "test"), default="validation")
+    options = parser.parse_args()
+    if options.kind == "real":
+        with tempfile.TemporaryDirectory() as scratch:
+            REAL[options.what](options.data, Path(scratch))
+    else:
+        SIMULATED[options.what](Pack(options.pack, options.split, torch.device("cpu")))
+
+
+if __name__ == "__main__":
+    main()
