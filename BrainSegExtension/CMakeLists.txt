@@ -1,4 +1,5 @@
 set(MODULES
+  GbmDti
   ResectionCavity
   VestibularSchwannoma
   )
@@ -28,6 +29,7 @@ set(SHARED_SCRIPTS
   brainseg/align/head.py
   brainseg/align/rigid.py
   brainseg/align/sequences.py
+  brainseg/align/tensors.py
   brainseg/atlas.py
   brainseg/cli.py
   brainseg/convert.py
@@ -36,9 +38,15 @@ set(SHARED_SCRIPTS
   brainseg/evaluation/__init__.py
   brainseg/evaluation/overlap.py
   brainseg/evaluation/simulated_cavities.py
+  brainseg/evaluation/simulated_diffusion.py
   brainseg/evaluation/simulated_schwannomas.py
   brainseg/evaluation/variations.py
   brainseg/limits.py
+  brainseg/maps/__init__.py
+  brainseg/maps/make.py
+  brainseg/maps/motion.py
+  brainseg/maps/perfusion.py
+  brainseg/maps/tensor.py
   brainseg/networks/__init__.py
   brainseg/networks/card.py
   brainseg/networks/inputs.py
@@ -48,17 +56,22 @@ set(SHARED_SCRIPTS
   brainseg/predict/__init__.py
   brainseg/predict/contrast.py
   brainseg/predict/device.py
+  brainseg/predict/gbm_dti.py
   brainseg/predict/glioma.py
   brainseg/predict/job.py
+  brainseg/predict/price_rule.py
   brainseg/predict/schwannoma.py
   brainseg/progress.py
   brainseg/read/__init__.py
   brainseg/read/dicom_folder.py
   brainseg/read/dicom_series.py
+  brainseg/read/diffusion.py
+  brainseg/read/exam.py
   brainseg/read/image_file.py
   brainseg/read/rtstruct.py
   brainseg/read/scan.py
   brainseg/read/sequences.py
+  brainseg/read/volumes.py
   brainseg/result.py
   brainseg/simulation/__init__.py
   brainseg/simulation/brains.py
@@ -73,11 +86,13 @@ set(SHARED_SCRIPTS
   brainseg/structures/__init__.py
   brainseg/structures/contours.py
   brainseg/structures/masks.py
+  brainseg/structures/measures.py
   brainseg/structures/review.py
   brainseg/tasks.py
   brainseg/training/__init__.py
   brainseg/training/fit.py
   brainseg/training/label_schemes.py
+  brainseg/training/optimiser.py
   brainseg/training/pack.py
   brainseg/training/prepare.py
   brainseg/training/prepare_glioma.py
@@ -93,6 +108,7 @@ set(SHARED_SCRIPTS
   brainseg/write/folder.py
   brainseg/write/images.py
   brainseg/write/names.py
+  brainseg/write/report.py
   brainseg/write/result_files.py
   brainseg/write/rtstruct.py
   brainseg/write/training_case.py
@@ -101,6 +117,8 @@ set(SHARED_SCRIPTS
 set(SHARED_DATA
   brainseg/models/anatomy/model.json
   brainseg/models/anatomy/weights.safetensors
+  brainseg/models/glioma/model.json
+  brainseg/models/glioma/weights.safetensors
   brainseg/models/schwannoma/model.json
   brainseg/models/schwannoma/weights.safetensors
   brainseg/py.typed
@@ -109,6 +127,13 @@ set(SHARED_DATA
   brainseg/samples/simulated-cavity-t1c.nrrd
   brainseg/samples/simulated-cavity-t2.nrrd
   brainseg/samples/simulated-cavity-truth.nrrd
+  brainseg/samples/simulated-gbm-dti-flair.nrrd
+  brainseg/samples/simulated-gbm-dti-p.nrrd
+  brainseg/samples/simulated-gbm-dti-q.nrrd
+  brainseg/samples/simulated-gbm-dti-t1c.nrrd
+  brainseg/samples/simulated-gbm-dti-truth-p.nrrd
+  brainseg/samples/simulated-gbm-dti-truth-q.nrrd
+  brainseg/samples/simulated-gbm-dti-truth.nrrd
   brainseg/samples/simulated-vs-t1c.nrrd
   brainseg/samples/simulated-vs-truth.nrrd
   )
@@ -116,6 +141,7 @@ set(SHARED_DATA
 set(TOP_LEVEL_RESOURCES
   Resources/BrainSeg.term.json
   Resources/Icons/BrainSeg.png
+  Resources/Icons/GbmDti.png
   Resources/Icons/ResectionCavity.png
   Resources/Icons/VestibularSchwannoma.png
   Resources/UI/BrainSegPanel.ui

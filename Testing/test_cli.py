@@ -124,7 +124,7 @@ def test_progress_is_reported_and_raising_cancels(tmp_path, sample):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ([], "needs the input t1c"),
+        ([], "Missing input: T1 with contrast"),
         (["--t1c", "a", "--input", "t2=b"], "does not use t2"),
         (["--t1c", "a", "--input", "T1C=b"], "twice"),
     ],

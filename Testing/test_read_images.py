@@ -297,7 +297,10 @@ def test_too_many_files(tmp_path, monkeypatch):
         ),
         ("flair", ["T2 FLAIR", "t2_tirm_dark-fluid", "FLAIR post"]),
         ("t2", ["t2_tse", "CISS 3D"]),
-        (None, ["T1 post SUB", "DWI", "", "T2* perf"]),
+        ("dwi", ["ep2d_diff_mddw_20", "DTI 30 dir"]),
+        ("dsc", ["T2* perf"]),
+        ("p", ["p", "DTI p map"]),
+        (None, ["T1 post SUB", "ep2d_diff_ADC", "", "AX SWI"]),
     ],
 )
 def test_sequences_from_descriptions(sequence, descriptions):

@@ -41,7 +41,10 @@ def test_examples_are_seeded_finite_and_fit_the_network(pack, name):
     for seed in range(12):
         inputs, target = recipe.example(records, Chance([seed], CPU))
         assert len(inputs) == recipe.card.network["inputs"]
-        assert inputs.isfinite().all() and target.isfinite().all()
+        assert inputs.isfinite().all()
+        assert recipe.loss(
+            torch.zeros(1, recipe.card.network["outputs"], *target.shape[1:]), target[None]
+        ).isfinite()
     assert torch.equal(recipe.example(records, Chance([seed], CPU))[0], inputs)
 
 
@@ -58,8 +61,9 @@ def test_a_simulated_tumour_has_the_size_and_side_asked_for(pack, cm3, side):
     assert image[depth > 0].median() > 1
 
 
-def test_a_resumed_run_equals_an_unbroken_one(pack, tmp_path):
-    recipe = replace(RECIPES["schwannoma"], steps=5, batch_size=1)
+@pytest.mark.parametrize("name", ["schwannoma", "glioma"])
+def test_a_resumed_run_equals_an_unbroken_one(pack, tmp_path, name):
+    recipe = replace(RECIPES[name], steps=5, batch_size=1)
     assert fit(recipe, pack, tmp_path / "whole", CPU)
     assert not fit(recipe, pack, tmp_path / "broken", CPU, time_limit_s=0)
     early = load_model(tmp_path / "broken/model").card

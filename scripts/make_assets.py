@@ -1,4 +1,4 @@
-"""Rebuild the generated files that ship: the simulated exam, the icons and the terminology."""
+"""Rebuild the generated files that ship: the simulated exams, the icons and the terminology."""
 
 import argparse
 import json
@@ -10,6 +10,7 @@ import SimpleITK as sitk
 import torch
 
 from brainseg.evaluation.simulated_cavities import head_canvas, operated_exam
+from brainseg.evaluation.simulated_diffusion import glioblastoma_exam
 from brainseg.evaluation.simulated_schwannomas import simulate_exam
 from brainseg.simulation.brains import healthy_brain
 from brainseg.simulation.cavity import Resection
@@ -45,6 +46,18 @@ def cavity_sample(pack: Pack) -> None:
     scans, truth = operated_exam(brain, resection, canvas, 2, stripped=True)
     save_sample("cavity", scans, truth)
     draw_icon(scans["t1c"], truth, get_task("cavity").structures[0], "ResectionCavity", 32)
+
+
+def dti_sample(pack: Pack) -> None:
+    scans, truths = glioblastoma_exam(
+        pack.label_maps[0], Chance((3, 3), pack.device), (34, -22, 50)
+    )
+    task = get_task("gbm-dti")
+    for name in ("p", "q"):
+        write_image(sitk.Cast(scans.pop(name) // 20 * 20, sitk.sitkInt16), task.sample(name))
+        write_image(truths[name], task.sample(f"truth-{name}"))
+    save_sample(task.key, scans, truths["flair"])
+    draw_icon(scans["t1c"], truths["p"], STRUCTURES["p"], "GbmDti", 32)
 
 
 def save_sample(task: str, scans: dict[str, sitk.Image], truth: sitk.Image) -> None:
@@ -91,4 +104,5 @@ if __name__ == "__main__":
     heads = Pack(parser.parse_args().pack, "validation", torch.device("cpu"))
     schwannoma_sample(heads)
     cavity_sample(heads)
+    dti_sample(heads)
     terminology()

@@ -72,6 +72,21 @@ def axis_orders(data: Path, scratch: Path) -> None:
     print(f"{len(scores)} axis orders: lowest Dice {min(scores):.4f}, sides {sides}")
 
 
+def glioma_truths(case: Path) -> dict[str, sitk.Image]:
+    labels = read_image_file(case / "labels.nii.gz")
+    return {"flair": labels > 0, "core": (labels == 1) | (labels == 4)}
+
+
+def real_gliomas(data: Path, _: Path) -> None:
+    for case in [*sorted(data.glob("glioma/test/*")), *data.glob("glioma/dti/*")]:
+        inputs = {
+            name: path
+            for name in ("t1c", "flair", "p", "q")
+            if (path := case / f"{name}.nii.gz").exists()
+        }
+        show(case.name, "gbm-dti", inputs, glioma_truths(case))
+
+
 def real_cavities(data: Path, _: Path) -> None:
     for case in sorted(data.glob("postop/test/*")):
         files = {
@@ -81,14 +96,8 @@ def real_cavities(data: Path, _: Path) -> None:
         truths = {key: read_image_file(path) != 0 for key, path in files.items() if path.exists()}
         show(case.name, "cavity", sequences_in(case), truths)
         show(f"{case.name}, T1c alone", "cavity", {"t1c": case / "t1c.nii.gz"}, truths)
-    for case in sorted(data.glob("glioma/test/*")):
-        labels = read_image_file(case / "labels.nii.gz")
-        truths = {
-            "enhancing": labels == 4,
-            "core": (labels == 1) | (labels == 4),
-            "flair": labels > 0,
-        }
-        show(case.name, "cavity", sequences_in(case), truths)
+    for path in sorted(data.glob("glioma/test/*/t2.nii.gz")):
+        show(path.parent.name, "cavity", sequences_in(path.parent), glioma_truths(path.parent))
     for path in sorted(data.glob("heads/ixi-test/*/t1.nii.gz")):
         show(path.parent.name, "cavity", {"t1c": path}, {})
 
@@ -127,13 +136,17 @@ def simulated_cavity_scores(pack: Pack) -> None:
     for name, part in (("all", table), ("blood or air", table[table[:, 2] > 0])):
         print(
             f"{name}: {len(part)} exams, {part[:, 3].sum():.0f} refused; Dice median "
-            f"{np.median(part[:, 0]):.3f}, "
-            f"mean {part[:, 0].mean():.3f}; volume error median {np.median(part[:, 1]):+.1%}, "
-            f"median absolute {np.median(np.abs(part[:, 1])):.1%}"
+            f"{np.median(part[:, 0]):.3f}, mean {part[:, 0].mean():.3f}; volume error median "
+            f"{np.median(part[:, 1]):+.1%}, median absolute {np.median(np.abs(part[:, 1])):.1%}"
         )
 
 
-REAL = {"vs": real_schwannomas, "axis-orders": axis_orders, "cavity": real_cavities}
+REAL = {
+    "vs": real_schwannomas,
+    "axis-orders": axis_orders,
+    "cavity": real_cavities,
+    "gbm-dti": real_gliomas,
+}
 SIMULATED = {"vs": simulated_schwannoma_scores, "cavity": simulated_cavity_scores}
 
 

@@ -67,8 +67,7 @@ def _check_supported() -> None:
     ):
         raise BrainSegError(
             "This Slicer is built for Intel Macs, where PyTorch ends at 2.2 and cannot work with "
-            "Slicer's "
-            "NumPy 2. Use the brainseg command in a native Python, and load its "
+            "Slicer's NumPy 2. Use the brainseg command in a native Python, and load its "
             "segmentation.seg.nrrd here."
         )
 

@@ -51,8 +51,15 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         for sequence in self.task.sequences:
             if self.inputVolume(sequence) or node.GetParameter(f"{sequence}Choice") == "none":
                 continue
+            if (
+                sequence in ("p", "q")
+                and self.inputVolume("dwi")
+                or sequence == "dwi"
+                and self.inputVolume("p")
+            ):
+                continue
             taken = list(self._inputs().values())
-            free = [volume for volume in volumes.scalar_volumes() if volume not in taken]
+            free = [volume for volume in volumes.candidates(sequence) if volume not in taken]
             if taken:
                 free = [
                     v
@@ -89,13 +96,11 @@ class TaskLogic(ScriptedLoadableModuleLogic):
 
     def whyNotReady(self) -> str | None:
         """What keeps `segment` from starting, or None."""
+        chosen = self._inputs()
         try:
-            card = self.modelCard()
+            self.modelCard().check_inputs(self.task, chosen)
         except BrainSegError as error:
             return str(error)
-        chosen = self._inputs()
-        if missing := [title_of(name) for name in card.required_inputs if name not in chosen]:
-            return f"Choose a volume for: {', '.join(missing)}."
         if len({volume.GetID() for volume in chosen.values()}) < len(chosen):
             return "One volume is chosen for two sequences."
         if len({volumes.ancestor(volume, "Patient") for volume in chosen.values()} - {0}) > 1:
@@ -110,8 +115,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         if reason := self.whyNotReady():
             raise BrainSegError(reason)
         ensure_packages()
-        used = self.modelCard().inputs
-        sources = {name: volume for name, volume in self._inputs().items() if name in used}
+        sources = self._inputs()
         sent = {name: volumes.world_voxels(volume) for name, volume in sources.items()}
         reference = self.task.sequences[0]
         geometry = volumes.ijk_to_ras(sources[reference])
@@ -170,6 +174,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
                 "Tick the segments that you have reviewed. Only those become training masks."
             )
         ensure_packages()
+        sources.pop("dwi", None)  # a model learns from its maps
         sent = {name: volumes.world_voxels(volume) for name, volume in sources.items()}
         keys = {structure.key for structure in self.task.structures}
         masks = {}
@@ -191,7 +196,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
 
     def loadSample(self) -> None:
         """Load the bundled simulated exam, and choose it."""
-        for sequence in self.task.sequences:
+        for sequence in self.task.sample_sequences:
             name = f"Simulated {title_of(sequence)}"
             self.setInputVolume(
                 sequence, slicer.util.loadVolume(str(self.task.sample(sequence)), {"name": name})
@@ -214,7 +219,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
     def _roi(self, node: Node, key: str) -> dict[str, Any]:
         segment = node.GetSegmentation().GetSegment(key)
         name, kind = segment.GetName(), usual_interpreted_type(segment.GetName())
-        for structure in self.task.structures:
+        for structure in segments.structures_of(node, self.task):
             if structure.key == key:
                 name = structure.roi_name if name == structure.title else name
                 kind = structure.interpreted_type if kind == "ORGAN" else kind

@@ -6,7 +6,7 @@ holds its request, its arrays, and a log of events to which the worker appends.
 
 import json
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +26,14 @@ WORKER_LOG = "worker.log"
 
 @dataclass(frozen=True)
 class Voxels:
-    """A (z, y, x) array and the matrix from its (x, y, z) indices to LPS."""
+    """A (z, y, x) array and the matrix from its (x, y, z) indices to LPS.
+
+    A diffusion volume has a last axis of components, and their NRRD fields in `header`.
+    """
 
     array: NDArray[Any]
     to_lps: Matrix
+    header: dict[str, str] = field(default_factory=dict)
 
 
 def encode(message: Message, folder: Path) -> str:
@@ -38,16 +42,18 @@ def encode(message: Message, folder: Path) -> str:
     def save(voxels: Voxels) -> Message:
         name = f"{secrets.token_hex(8)}.npy"
         np.save(folder / name, voxels.array)
-        return {"__voxels__": name, "to_lps": voxels.to_lps.tolist()}
+        return {"__voxels__": name, "to_lps": voxels.to_lps.tolist(), "header": voxels.header}
 
     return json.dumps(message, default=save)
 
 
 def decode(text: str, folder: Path) -> Message:
     def load(entry: Message) -> Message | Voxels:
-        if entry.keys() != {"__voxels__", "to_lps"}:
+        if entry.keys() != {"__voxels__", "to_lps", "header"}:
             return entry
-        return Voxels(np.load(folder / entry["__voxels__"]), np.array(entry["to_lps"]))
+        return Voxels(
+            np.load(folder / entry["__voxels__"]), np.array(entry["to_lps"]), entry["header"]
+        )
 
     return dict(json.loads(text, object_hook=load))
 

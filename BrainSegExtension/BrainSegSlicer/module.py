@@ -37,7 +37,7 @@ class TaskModule(ScriptedLoadableModule):
         import SampleData
 
         slicer.modules.terminologies.logic().LoadTerminologyFromFile(resource("BrainSeg.term.json"))
-        samples = [self._task.sample(sequence) for sequence in self._task.sequences]
+        samples = [self._task.sample(sequence) for sequence in self._task.sample_sequences]
         SampleData.SampleDataLogic.registerCustomSampleDataSource(
             category="BrainSeg",
             sampleName=f"Simulated {self._task.title}",

@@ -13,7 +13,7 @@ from slicer.util import VTKObservationMixin
 
 from brainseg.errors import BrainSegError, explain
 from brainseg.tasks import DEVICES, title_of
-from BrainSegSlicer import segments, views
+from BrainSegSlicer import segments, views, volumes
 from BrainSegSlicer.dependencies import missing_packages
 from BrainSegSlicer.logic import TaskLogic, shared_worker
 from BrainSegSlicer.resources import resource
@@ -48,13 +48,13 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.selectors[sequence] = self._add_selector(
                 ui.inputsBox,
                 title_of(sequence),
-                "vtkMRMLScalarVolumeNode",
+                volumes.node_classes(sequence),
                 partial(self.logic.setInputVolume, sequence),
             )
         self.segmentationSelector = self._add_selector(
             ui.segmentationBox,
             "Segmentation",
-            "vtkMRMLSegmentationNode",
+            ["vtkMRMLSegmentationNode"],
             self._on_segmentation_chosen,
         )
         self.segmentationSelector.addAttribute(
@@ -100,10 +100,10 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.logic.cancel()
 
     def _add_selector(
-        self, box: Any, title: str, node_class: str, choose: Callable[[Node], None]
+        self, box: Any, title: str, node_classes: list[str], choose: Callable[[Node], None]
     ) -> Any:
         selector = slicer.qMRMLNodeComboBox()
-        selector.nodeTypes = [node_class]
+        selector.nodeTypes = node_classes
         selector.showChildNodeTypes = False
         selector.noneEnabled = True
         selector.addEnabled = selector.removeEnabled = selector.selectNodeUponCreation = False

@@ -4,6 +4,7 @@ from typing import Any
 
 import qt
 
+from brainseg.tasks import MEASURE_TITLES
 from BrainSegSlicer import segments
 from BrainSegSlicer.volumes import Node
 
@@ -17,11 +18,12 @@ class ResultView:
         keys = segments.segment_ids(node) if node else []
         names = [node.GetSegmentation().GetSegment(key).GetName() for key in keys] if node else []
         rows = [(name, _describe(node, key)) for key, name in zip(keys, names, strict=True)]
-        if node:
-            rows += [
-                ("Review", finding["message"])
-                for finding in segments.summary_of(node).get("findings", [])
-            ]
+        summary = segments.summary_of(node) if node else {}
+        rows += [
+            (MEASURE_TITLES[name], f"{cm3:.2f} cm³, as drafted")
+            for name, cm3 in summary.get("measures", {}).items()
+        ]
+        rows += [("Review", finding["message"]) for finding in summary.get("findings", [])]
         self._table.rowCount = len(rows)
         for row, cells in enumerate(rows):
             for column, text in enumerate(cells):

@@ -12,7 +12,7 @@ from vtk.util.numpy_support import numpy_to_vtk
 
 from brainseg.atlas import Matrix, apply
 from brainseg.errors import BrainSegError
-from brainseg.tasks import Structure, Task, terminology_entry
+from brainseg.tasks import Structure, Task, terminology_entry, title_of
 from BrainSegSlicer import volumes
 from BrainSegSlicer.messages import Message, Voxels
 from BrainSegSlicer.volumes import RAS_TO_LPS, Node
@@ -61,22 +61,27 @@ def create_segmentation(
     node.SetAttribute(TASK_ATTRIBUTE, task.key)
     # Hexadecimal, since a saved scene does not escape every character of an attribute.
     node.SetAttribute(_SUMMARY, json.dumps(answer["summary"]).encode().hex())
-    for sequence, volume in sources.items():
+    maps = {
+        name: volumes.add_volume(voxels, f"Aligned {title_of(name)}", reference)
+        for name, voxels in answer["maps"].items()
+    }
+    for sequence, volume in (sources | maps).items():
         node.SetNodeReferenceID(_source_role(sequence), volume.GetID())
     if placement.follows_volume:
         node.SetAndObserveTransformNodeID(reference.GetTransformNodeID())
     node.SetAttribute(_VOLUME_LATTICE, " ".join(map(str, _volume_lattice(node, reference).ravel())))
     node.SetReferenceImageGeometryParameterFromVolumeNode(reference)
 
-    for structure in task.structures:
-        if structure.key in answer["summary"]["structures"]:
-            _add_segment(node, structure, placement.labelmap(answer["masks"].get(structure.key)))
+    for structure in structures_of(node, task):
+        _add_segment(node, structure, placement.labelmap(answer["masks"].get(structure.key)))
     node.CreateClosedSurfaceRepresentation()
-    hierarchy = scene.GetSubjectHierarchyNode()
-    hierarchy.SetItemParent(
-        volumes.hierarchy_item(node), hierarchy.GetItemParent(volumes.hierarchy_item(reference))
-    )
+    volumes.file_beside(node, reference)
     return node
+
+
+def structures_of(node: Node, task: Task) -> list[Structure]:
+    drawn = summary_of(node)["structures"]
+    return task.drawn(drawn, [key for key in drawn if drawn[key]["method"] == "rule-based"])
 
 
 def _add_segment(node: Node, structure: Structure, labelmap: Any) -> None:

@@ -1,5 +1,6 @@
 """Volume nodes: their voxels, their place in the patient, and where they came from."""
 
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -16,6 +17,7 @@ from BrainSegSlicer.messages import Voxels
 
 Node = Any
 
+DIFFUSION_CLASSES = ["vtkMRMLDiffusionWeightedVolumeNode", "vtkMRMLDiffusionTensorVolumeNode"]
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -29,11 +31,45 @@ def local_voxels(volume: Node) -> Voxels:
     """Without the parent transforms: where the volume's own file puts it."""
     if not volume.GetImageData():
         raise BrainSegError(f'The volume "{volume.GetName()}" is empty.')
+    if volume.GetClassName() in DIFFUSION_CLASSES:
+        array = slicer.util.arrayFromVolume(volume)
+        return Voxels(
+            array.reshape(*array.shape[:3], -1),
+            RAS_TO_LPS @ ijk_to_ras(volume),
+            _diffusion_header(volume),
+        )
     if volume.GetImageData().GetNumberOfScalarComponents() > 1:
         raise BrainSegError(
             f'"{volume.GetName()}" holds several volumes or colour channels. One is needed.'
         )
     return Voxels(slicer.util.arrayFromVolume(volume), RAS_TO_LPS @ ijk_to_ras(volume))
+
+
+def _diffusion_header(volume: Node) -> dict[str, str]:
+    header = {"NRRD_space": "right-anterior-superior"}
+    if volume.IsA("vtkMRMLDiffusionWeightedVolumeNode"):
+        frame = vtk.vtkMatrix4x4()
+        volume.GetMeasurementFrameMatrix(frame)
+        to_ras = (_to_world(volume) @ slicer.util.arrayFromVTKMatrix(frame))[:3, :3]
+        header["DWMRI_b-value"] = "1"  # so that a gradient's squared length is its b-value
+        for index, direction in enumerate(vtk_to_numpy(volume.GetDiffusionGradients())):
+            gradient = to_ras @ direction
+            gradient *= np.sqrt(volume.GetBValue(index)) / max(np.linalg.norm(gradient), 1e-9)
+            header[f"DWMRI_gradient_{index:04}"] = " ".join(map(str, gradient))
+    return header
+
+
+def add_volume(voxels: Voxels, name: str, beside: Node) -> Node:
+    """A new scalar volume in world coordinates, in the same study as `beside`."""
+    name = slicer.mrmlScene.GenerateUniqueName(name)
+    volume = slicer.util.addVolumeFromArray(voxels.array, RAS_TO_LPS @ voxels.to_lps, name)
+    file_beside(volume, beside)
+    return volume
+
+
+def file_beside(node: Node, other: Node) -> None:
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    hierarchy.SetItemParent(hierarchy_item(node), hierarchy.GetItemParent(hierarchy_item(other)))
 
 
 def keeps_its_grid(volume: Node) -> bool:
@@ -58,7 +94,12 @@ def world_voxels(volume: Node) -> Voxels:
     """As the views show it. A warped or sheared volume is resampled; any other keeps its voxels."""
     voxels = local_voxels(volume)
     if keeps_its_grid(volume):
-        return Voxels(voxels.array, RAS_TO_LPS @ _to_world(volume) @ ijk_to_ras(volume))
+        return replace(voxels, to_lps=RAS_TO_LPS @ _to_world(volume) @ ijk_to_ras(volume))
+    if voxels.header:
+        raise BrainSegError(
+            "A diffusion volume cannot be used under a warp or shear. Take it out of that "
+            "transform."
+        )
     return _resampled_in_world(volume)
 
 
@@ -122,12 +163,16 @@ def array_of(image: Any) -> NDArray[Any]:
     )
 
 
-def scalar_volumes() -> list[Node]:
-    nodes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+def node_classes(sequence: str) -> list[str]:
+    return DIFFUSION_CLASSES if sequence == "dwi" else ["vtkMRMLScalarVolumeNode"]
+
+
+def candidates(sequence: str) -> list[Node]:
+    nodes = slicer.util.getNodesByClass("vtkMRMLVolumeNode")
     return [
-        node
-        for node in nodes
-        if node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetHideFromEditors()
+        n
+        for n in nodes
+        if n.GetClassName() in node_classes(sequence) and not n.GetHideFromEditors()
     ]
 
 
@@ -152,6 +197,8 @@ def dicom_attribute(node: Node, keyword: str, level: str | None = None) -> str:
 
 
 def sequence_of(volume: Node) -> str | None:
+    if volume.GetClassName() in DIFFUSION_CLASSES:
+        return "dwi"
     return guess_sequence(f"{volume.GetName()} {dicom_attribute(volume, 'SeriesDescription')}")
 
 

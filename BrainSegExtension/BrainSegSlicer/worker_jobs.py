@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 import torch  # noqa: F401 (loaded before the first click)
 
-from brainseg.align.grids import Grid, image_of, index_to_patient, resample
+from brainseg.align.grids import Grid, index_to_patient, placed, resample
 from brainseg.convert import export_rtstruct
 from brainseg.errors import BrainSegError
 from brainseg.pipeline import segment
@@ -20,7 +20,16 @@ from BrainSegSlicer.messages import Message, Voxels
 
 
 def _image(voxels: Voxels) -> sitk.Image:
-    return image_of(voxels.array, voxels.to_lps)
+    image = placed(
+        sitk.GetImageFromArray(voxels.array, isVector=voxels.array.ndim > 3), voxels.to_lps
+    )
+    for key, value in voxels.header.items():
+        image.SetMetaData(key, value)
+    return image
+
+
+def _voxels(image: sitk.Image) -> Voxels:
+    return Voxels(sitk.GetArrayFromImage(image), index_to_patient(image))
 
 
 def _images(named: dict[str, Voxels]) -> dict[str, sitk.Image]:
@@ -31,12 +40,13 @@ def _segment(
     progress: ProgressCallback, task: str, volumes: dict[str, Voxels], model: str, device: str
 ) -> Message:
     result = segment(task, _images(volumes), model=model, device=device, progress=progress)
-    boxes = {key: cropped(mask) for key, mask in result.masks.items() if result.lesions[key]}
-    masks = {
-        key: Voxels(sitk.GetArrayFromImage(box), index_to_patient(box))
-        for key, box in boxes.items()
+    return {
+        "summary": result.summary(),
+        "masks": {
+            key: _voxels(cropped(mask)) for key, mask in result.masks.items() if result.lesions[key]
+        },
+        "maps": {name: _voxels(image) for name, image in result.maps.items()},
     }
-    return {"summary": result.summary(), "masks": masks}
 
 
 def _export(
@@ -72,8 +82,8 @@ def _check_unmoved(volume: sitk.Image, series: DicomSeries) -> None:
             return
     raise BrainSegError(
         "This volume no longer matches its DICOM files: it was moved, resampled or changed after "
-        "loading, so "
-        "contours would be misplaced on them. Load the series again, or export through SlicerRT."
+        "loading, so contours would be misplaced on them. Load the series again, or export "
+        "through SlicerRT."
     )
 
 

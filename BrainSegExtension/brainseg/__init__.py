@@ -7,6 +7,7 @@ from brainseg.errors import BrainSegError, CannotJudgeError
 
 if TYPE_CHECKING:
     from brainseg.convert import export_rtstruct, import_rtstruct
+    from brainseg.maps.make import dti, perfusion
     from brainseg.pipeline import segment
     from brainseg.result import Result
 
@@ -15,14 +16,18 @@ __all__ = [
     "BrainSegError",
     "CannotJudgeError",
     "Result",
+    "dti",
     "export_rtstruct",
     "import_rtstruct",
+    "perfusion",
     "segment",
 ]
 
 # Imported on first use, so that `brainseg --help` and Slicer's start-up stay instant.
 _MODULE_OF = {
     "segment": "pipeline",
+    "dti": "maps.make",
+    "perfusion": "maps.make",
     "Result": "result",
     "export_rtstruct": "convert",
     "import_rtstruct": "convert",

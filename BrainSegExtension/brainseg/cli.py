@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import brainseg
 from brainseg.errors import BrainSegError, explain
-from brainseg.tasks import ALGORITHMS, DEVICES, TASKS, title_of
+from brainseg.tasks import ALGORITHMS, DEVICES, MEASURE_TITLES, TASKS, title_of
 
 if TYPE_CHECKING:
     from brainseg.result import Result
@@ -60,8 +60,20 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--model", metavar="PATH", help="a model folder, instead of the bundled one"
         )
+        if "dwi" in task.sequences:
+            _add_b_table(command)
         _add_run_options(command)
-        command.set_defaults(command=_segment)
+        command.set_defaults(command=_segment, bval=None, bvec=None)
+
+    command = commands.add_parser("dti", help="make p, q, FA, MD, ADC and S0 maps")
+    _add_series_to_maps(command, "dwi")
+    _add_b_table(command)
+    command.add_argument("--no-correction", action="store_true", help="of motion and eddy currents")
+    command.set_defaults(command=_dti)
+
+    command = commands.add_parser("perfusion", help="make baseline and rCBV maps from a DSC series")
+    _add_series_to_maps(command, "dsc")
+    command.set_defaults(command=_perfusion)
 
     command = commands.add_parser("export-rtstruct", help="write masks as an RT Structure Set")
     _add_images(command)
@@ -109,11 +121,23 @@ def _add_pairs(
     )
 
 
-def _add_images(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--images", required=True, metavar="DICOM_DIR")
+def _add_images(
+    parser: argparse.ArgumentParser, option: str = "--images", kind: str = "DICOM_DIR"
+) -> None:
+    parser.add_argument(option, required=True, metavar=kind)
     parser.add_argument(
         "--series", metavar="NUMBER", help="the series number or UID, if there are several"
     )
+
+
+def _add_series_to_maps(parser: argparse.ArgumentParser, sequence: str) -> None:
+    _add_images(parser, f"--{sequence}", "IMG")
+    parser.add_argument("--out", required=True, metavar="DIR")
+
+
+def _add_b_table(parser: argparse.ArgumentParser) -> None:
+    for name in ("bval", "bvec"):
+        parser.add_argument(f"--{name}", metavar="FILE", help="if it is not beside the NIfTI file")
 
 
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -133,9 +157,29 @@ def _segment(options: argparse.Namespace) -> None:
         model=options.model,
         device=options.device,
         series={name.lower(): number.strip() for name, number in options.series},
+        bval=options.bval,
+        bvec=options.bvec,
         progress=_show_progress,
     )
     _print_result(result, options.out)
+
+
+def _dti(options: argparse.Namespace) -> None:
+    correct = not options.no_correction
+    maps = brainseg.dti(
+        options.dwi,
+        options.out,
+        bval=options.bval,
+        bvec=options.bvec,
+        correct=correct,
+        series=options.series,
+    )
+    print(f"Wrote {', '.join(maps)} to {options.out}.")
+
+
+def _perfusion(options: argparse.Namespace) -> None:
+    maps = brainseg.perfusion(options.dsc, options.out, series=options.series)
+    print(f"Wrote {', '.join(maps)} to {options.out}.")
 
 
 def _demo(options: argparse.Namespace) -> None:
@@ -180,9 +224,10 @@ def _print_result(result: "Result", out: str) -> None:
     for name, scan in result.scans.items():
         if scan.series:
             print(f"{title_of(name)}: {scan.series}")
-    for structure in result.task.structures:
-        if structure.key in result.masks:
-            print(f"{structure.title}: {result.describe(structure.key)}")
+    for structure in result.structures:
+        print(f"{structure.title}: {result.describe(structure.key)}")
+    for name, cm3 in result.measures.items():
+        print(f"{MEASURE_TITLES[name]}: {cm3:.2f} cm³")
     for finding in result.findings:
         print(f"Review: {finding.message}")
     if not result.reference.series and any(result.lesions.values()):

@@ -10,7 +10,7 @@ from brainseg.tasks import get_task
 from brainseg.write.dicom_object import item, new_uid
 from brainseg.write.dicom_series import write_mr_series
 from brainseg.write.folder import replacing_folder
-from brainseg.write.result_files import write_contours, write_summary
+from brainseg.write.result_files import write_result
 
 
 def run_demo(out: Path, device: str, progress: ProgressCallback) -> Result:
@@ -31,6 +31,5 @@ def run_demo(out: Path, device: str, progress: ProgressCallback) -> Result:
             "Simulated T1 post contrast",
         )
         result = segment("vs", {"t1c": exam}, device=device, progress=progress)
-        write_contours(result, folder)
-        write_summary(result, folder)
+        write_result(result, folder)
     return result

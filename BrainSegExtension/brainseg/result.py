@@ -1,6 +1,7 @@
 """What a segmentation returns."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import SimpleITK as sitk
@@ -8,7 +9,8 @@ import SimpleITK as sitk
 import brainseg
 from brainseg.networks.card import ModelCard
 from brainseg.read.scan import Scan
-from brainseg.tasks import Task
+from brainseg.structures.measures import measures_of
+from brainseg.tasks import MAPS_OF, Structure, Task
 
 RESULT_FORMAT_VERSION = 1
 NOTICE = "Draft contours for a clinician's review. Research software, not a medical device."
@@ -31,10 +33,15 @@ class Lesion:
 
 @dataclass(frozen=True)
 class Result:
-    """`masks` and `lesions` are by structure key; masks lie on the reference image's grid."""
+    """`masks` and `lesions` are by structure key; masks lie on the reference image's grid.
+
+    `aligned` holds each input with its own voxels, placed over the reference image.
+    """
 
     task: Task
     scans: dict[str, Scan]
+    aligned: dict[str, sitk.Image]
+    structures: list[Structure]
     masks: dict[str, sitk.Image]
     lesions: dict[str, list[Lesion]]
     findings: list[Finding]
@@ -53,6 +60,20 @@ class Result:
             for key, found in self.lesions.items()
         }
 
+    @property
+    def maps(self) -> dict[str, sitk.Image]:
+        """The diffusion and perfusion maps among the aligned inputs."""
+        return {
+            name: self.aligned[name]
+            for maps in MAPS_OF.values()
+            for name in maps
+            if name in self.aligned
+        }
+
+    @cached_property
+    def measures(self) -> dict[str, float]:
+        return measures_of(self.masks)
+
     def describe(self, key: str) -> str:
         """A structure's volume on each side, in words."""
         sides: dict[str, float] = {}
@@ -70,9 +91,14 @@ class Result:
             "task": self.task.key,
             "found": any(self.lesions.values()),
             "structures": {
-                key: {"volume_cm3": volume, "lesions": [asdict(item) for item in self.lesions[key]]}
-                for key, volume in self.volumes_cm3.items()
+                s.key: {
+                    "method": "rule-based" if s.by_rule else "model",
+                    "volume_cm3": self.volumes_cm3[s.key],
+                    "lesions": [asdict(lesion) for lesion in self.lesions[s.key]],
+                }
+                for s in self.structures
             },
+            "measures": self.measures,
             "findings": [asdict(finding) for finding in self.findings],
             "inputs": {
                 name: {

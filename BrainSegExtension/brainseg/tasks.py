@@ -1,6 +1,7 @@
 """What each task takes and draws. Every interface reads these declarations."""
 
-from dataclasses import astuple, dataclass
+from collections.abc import Container
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from brainseg.errors import BrainSegError
@@ -37,26 +38,56 @@ class Structure:
     colour: Colour
     code: Code
     plausible_cm3: tuple[float, float]
+    by_rule: bool = False
 
 
 @dataclass(frozen=True)
 class Task:
-    """The first sequence is the reference: results lie on its grid."""
-
     key: str
     title: str
     sequences: tuple[str, ...]
+    """The first is the reference: results lie on its grid."""
     structures: tuple[Structure, ...]
     bundled_model: str
     predictor: str
     """The module of `brainseg.predict` that runs the model."""
+    required: tuple[str, ...] = ()
+    """Inputs that the task needs even if its model does not."""
+    shares_models_of: str | None = None
 
-    def sample(self, sequence: str) -> Path:
-        """One sequence of the task's simulated exam."""
-        return Path(__file__).parent / "samples" / f"simulated-{self.key}-{sequence}.nrrd"
+    def drawn(self, keys: Container[str], by_rule: Container[str]) -> list[Structure]:
+        """The structures of one result. Any that a rule drew says so in both of its names."""
+        return [
+            replace(
+                s, title=f"{s.title} (rule-based)", roi_name=f"{s.roi_name}^RuleBased", by_rule=True
+            )
+            if s.key in by_rule
+            else s
+            for s in self.structures
+            if s.key in keys
+        ]
+
+    def sample(self, name: str) -> Path:
+        """One sequence of the task's simulated exam, or the `truth` of its first structure."""
+        return Path(__file__).parent / "samples" / f"simulated-{self.key}-{name}.nrrd"
+
+    @property
+    def sample_sequences(self) -> list[str]:
+        return [name for name in self.sequences if self.sample(name).exists()]
 
 
-SEQUENCE_TITLES = {"t1c": "T1 with contrast", "t1": "T1", "t2": "T2", "flair": "FLAIR"}
+SEQUENCE_TITLES = {
+    "t1c": "T1 with contrast", "t1": "T1", "t2": "T2", "flair": "FLAIR", "dwi": "Diffusion series",
+    "p": "p map", "q": "q map", "dsc": "DSC perfusion series",
+}  # fmt: skip
+
+MEASURE_TITLES = {
+    "invasive_margin_cm3": "Invasive margin (p outside q)",
+    "p_outside_flair_cm3": "p outside FLAIR",
+}
+
+# The maps that each raw series gives. The first is registered, and the others move with it.
+MAPS_OF = {"dwi": ("p", "q", "fa", "md", "adc", "s0"), "dsc": ("baseline", "rcbv")}
 
 SCHWANNOMA = Structure(
     "schwannoma",
@@ -68,7 +99,7 @@ SCHWANNOMA = Structure(
     (0.02, 25),
 )
 
-# SNOMED CT has no code for the first three, so they take a private scheme.
+# SNOMED CT has no code for most of these, so they take a private scheme.
 _PRIVATE = "99BRAINSEG"
 CAVITY = Structure(
     "cavity",
@@ -107,20 +138,53 @@ FLAIR = Structure(
     (0, 400),
 )
 
-TASKS = {
-    task.key: task
-    for task in (
-        Task("vs", "Vestibular Schwannoma", ("t1c",), (SCHWANNOMA,), "schwannoma", "schwannoma"),
-        Task(
-            "cavity",
-            "Resection Cavity",
-            ("t1c", "t1", "t2", "flair"),
-            (CAVITY, ENHANCING, CORE, FLAIR),
-            "glioma",
-            "glioma",
-        ),
-    )
-}
+# TG-263 marks with a z what is not to be prescribed to.
+P_REGION = Structure(
+    "p",
+    "p region",
+    "zDTI_p",
+    "CONTROL",
+    (60, 110, 255),
+    Code(_PRIVATE, "p", "Raised isotropic diffusion"),
+    (0, 450),
+)
+Q_REGION = Structure(
+    "q",
+    "q region",
+    "zDTI_q",
+    "CONTROL",
+    (240, 50, 50),
+    Code(_PRIVATE, "q", "Reduced anisotropic diffusion"),
+    (0, 300),
+)
+
+_SCHWANNOMA_TASK = Task(
+    key="vs",
+    title="Vestibular Schwannoma",
+    sequences=("t1c",),
+    structures=(SCHWANNOMA,),
+    bundled_model="schwannoma",
+    predictor="schwannoma",
+)
+_CAVITY_TASK = Task(
+    key="cavity",
+    title="Resection Cavity",
+    sequences=("t1c", "t1", "t2", "flair"),
+    structures=(CAVITY, ENHANCING, CORE, FLAIR),
+    bundled_model="glioma",
+    predictor="glioma",
+)
+_DTI_TASK = Task(
+    key="gbm-dti",
+    title="GBM-DTI",
+    sequences=("t1c", "flair", "dwi", "p", "q"),
+    structures=(FLAIR, CORE, P_REGION, Q_REGION),
+    bundled_model="glioma",
+    predictor="gbm_dti",
+    required=("flair",),
+    shares_models_of="cavity",
+)
+TASKS = {task.key: task for task in (_SCHWANNOMA_TASK, _CAVITY_TASK, _DTI_TASK)}
 STRUCTURES = {structure.key: structure for task in TASKS.values() for structure in task.structures}
 
 
@@ -145,3 +209,8 @@ def usual_interpreted_type(name: str) -> str:
 
 def title_of(sequence: str) -> str:
     return SEQUENCE_TITLES.get(sequence, sequence)
+
+
+def leader_of(name: str) -> str:
+    """The image whose registration also places this one."""
+    return next((maps[0] for maps in MAPS_OF.values() if name in maps), name)

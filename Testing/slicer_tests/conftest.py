@@ -6,7 +6,7 @@ import pytest
 from standins import pythonqt
 from standins.desktop import Desktop
 
-MODULES = ["VestibularSchwannoma", "ResectionCavity"]
+MODULES = ["VestibularSchwannoma", "ResectionCavity", "GbmDti"]
 
 
 @pytest.fixture(scope="session")

@@ -52,3 +52,8 @@ def put_under(node, lps_matrix):
 def table_text(panel):
     table = panel.ui.resultTable
     return [[table.item(row, column).text() for column in (0, 1)] for row in range(table.rowCount)]
+
+
+def sample_images(task):
+    """Only what the task requires, which keeps the tests quick."""
+    return {name: sitk.ReadImage(task.sample(name)) for name in ("t1c", *task.required)}

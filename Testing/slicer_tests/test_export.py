@@ -11,7 +11,7 @@ import slicer
 from brainseg import export_rtstruct, import_rtstruct
 from brainseg.atlas import affine
 from builders import dciodvfy_errors, dice, moved, noise, turned, write_series
-from slicer_tests.scene import paint_box, put_under, table_text, world_mask
+from slicer_tests.scene import paint_box, put_under, sample_images, table_text, world_mask
 
 pytestmark = pytest.mark.slicer
 
@@ -65,8 +65,9 @@ def test_an_oblique_series_under_a_transform_exports_in_its_own_frame(
     any_panel, desktop, click, export, tmp_path
 ):
     task, turn = any_panel.logic.task, turned((12, 5, -9))
-    series = write_series(tmp_path / "exam", moved(sitk.ReadImage(task.sample("t1c")), turn))
-    volume = desktop.load_dicom(series, "T1 post")
+    for name, image in reversed(sample_images(task).items()):
+        series = write_series(tmp_path / name, moved(image, turn), StudyInstanceUID="1.2.3")
+        volume = desktop.load_dicom(series, name)
     put_under(volume, affine(turned((0, 0, 10)), (40, 5, 5)))
     node = click(any_panel, "segmentButton")
     own = node.GetSegmentation().AddEmptySegment("", "Cochlea")
@@ -184,7 +185,7 @@ def test_a_training_case_holds_only_what_was_reviewed(any_panel, desktop, click,
     any_panel.ui.reviewList.item(0).setCheckState(desktop.qt.Qt.Checked)
     click(any_panel, "saveCaseButton")
     saved = {path.relative_to(cohort / "case-0001").as_posix() for path in cohort.rglob("*.*")}
-    assert saved == {f"masks/{key}.nii.gz", *(f"{name}.nii.gz" for name in task.sequences)}
+    assert saved == {f"masks/{key}.nii.gz", *(f"{name}.nii.gz" for name in task.sample_sequences)}
     assert (
         dice(sitk.ReadImage(cohort / f"case-0001/masks/{key}.nii.gz"), world_mask(node, key)) == 1
     )

@@ -12,7 +12,7 @@ import vtk
 import brainseg
 from brainseg.atlas import affine
 from builders import dice, moved, noise, turned
-from slicer_tests.scene import load, paint_box, put_under, table_text, world_mask
+from slicer_tests.scene import load, paint_box, put_under, sample_images, table_text, world_mask
 
 pytestmark = pytest.mark.slicer
 
@@ -33,18 +33,17 @@ def segmentations():
 @pytest.mark.parametrize("case", ["oblique", "left-handed", "under a transform"])
 def test_the_contour_lies_where_the_core_puts_it(any_panel, click, tmp_path, case):
     task, turn, shift = any_panel.logic.task, turned((8, -6, 14)), (30, -12, 7)
-    image = sitk.ReadImage(task.sample("t1c"))
-    in_world = (
-        sitk.DICOMOrient(image, "RPS") if case == "left-handed" else moved(image, turn, shift)
-    )
-    volume = load(image if case == "under a transform" else in_world, tmp_path)
-    if case == "under a transform":
-        put_under(volume, affine(turn, shift))
+    in_world = {}
+    for name, image in reversed(sample_images(task).items()):
+        in_world[name] = (
+            sitk.DICOMOrient(image, "RPS") if case == "left-handed" else moved(image, turn, shift)
+        )
+        volume = load(image if case == "under a transform" else in_world[name], tmp_path, name)
+        if case == "under a transform":
+            put_under(volume, affine(turn, shift))
     node = click(any_panel, "segmentButton")
     key = task.structures[0].key
-    assert (
-        dice(brainseg.segment(task.key, {"t1c": in_world}).masks[key], world_mask(node, key)) > 0.99
-    )
+    assert dice(brainseg.segment(task.key, in_world).masks[key], world_mask(node, key)) > 0.99
     assert node.GetParentTransformNode() is volume.GetParentTransformNode()
 
 
@@ -135,7 +134,8 @@ def test_an_interrupted_run_ends_and_the_next_one_works(
 
 
 def test_a_refusal_shows_the_real_cause(any_panel, desktop, click, tmp_path):
-    load(noise() * 0, tmp_path)
+    for name in sample_images(any_panel.logic.task):
+        load(noise() * 0, tmp_path, name)
     assert click(any_panel, "segmentButton") is None
     assert "blank" in desktop.messages[0] == any_panel.ui.statusLabel.text
 

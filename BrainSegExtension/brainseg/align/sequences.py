@@ -10,7 +10,7 @@ from brainseg.align.rigid import Registration, moved
 from brainseg.atlas import Matrix
 from brainseg.errors import CannotJudgeError
 from brainseg.result import Finding
-from brainseg.tasks import title_of
+from brainseg.tasks import leader_of, title_of
 
 # A correction smaller than this is within the method's own error.
 _ALREADY_ALIGNED_MM = 0.7
@@ -22,27 +22,24 @@ def align_sequences(
     images: dict[str, sitk.Image], heads: dict[str, Anatomy], reference: str
 ) -> tuple[dict[str, sitk.Image], dict[str, Anatomy], list[Finding]]:
     """The images and their heads in the reference's frame. Only their geometry changes."""
-    others = [name for name in images if name != reference]
-    region = heads[reference].intracranial
+    fixed, region = images[reference], heads[reference].intracranial
+
+    def place(name: str) -> tuple[Matrix, list[Finding]]:
+        by_anatomy = heads[name].pose @ np.linalg.inv(heads[reference].pose)
+        return align(fixed, images[name], region, by_anatomy, name)
+
+    others = [name for name in heads if name != reference]
     with ThreadPoolExecutor() as pool:
-        jobs = {
-            name: pool.submit(
-                align,
-                images[reference],
-                images[name],
-                region,
-                heads[name].pose @ np.linalg.inv(heads[reference].pose),
-                name,
-            )
-            for name in others
-        }
-    images, heads, findings = dict(images), dict(heads), []
-    for name, job in jobs.items():
-        to_moving, noted = job.result()
-        images[name] = moved(images[name], to_moving)
-        heads[name] = heads[name].moved(np.linalg.inv(to_moving))
-        findings += noted
-    return images, heads, findings
+        placements = dict(zip(others, pool.map(place, others), strict=True))
+    motions = {reference: np.eye(4)} | {name: motion for name, (motion, _) in placements.items()}
+    return (
+        {
+            name: image if name == reference else moved(image, motions[leader_of(name)])
+            for name, image in images.items()
+        },
+        {name: head.moved(np.linalg.inv(motions[name])) for name, head in heads.items()},
+        [finding for _, findings in placements.values() for finding in findings],
+    )
 
 
 def align(

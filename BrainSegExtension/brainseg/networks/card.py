@@ -1,15 +1,17 @@
 """A model's description. Reading it needs no torch, so a panel can list models at once."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from brainseg.errors import BrainSegError
-from brainseg.tasks import Task
+from brainseg.tasks import MAPS_OF, Task, leader_of, title_of
 
 CARD_FILE = "model.json"
 FORMAT_VERSION = 1
+_HAVE_A_RULE = ("p", "q")
 BUNDLED_MODELS = Path(__file__).parents[1] / "models"
 
 
@@ -37,21 +39,43 @@ class ModelCard:
         if not 0.3 <= self.spacing_mm <= 6:
             raise ValueError("spacing_mm must lie between 0.3 and 6")
 
-    @property
-    def required_inputs(self) -> list[str]:
-        return [name for name in self.inputs if name not in self.optional_inputs]
-
     def describe(self) -> str:
         accuracy = [f"{cases}: {figure}" for cases, figure in self.accuracy.items()]
         return "\n".join([f"Learned from: {self.learned_from}", *accuracy, f"Terms: {self.terms}"])
 
     def check_task(self, task: Task) -> None:
-        if self.task != task.key:
+        if self.task not in (task.key, task.shares_models_of):
             raise BrainSegError(
                 f"The model '{self.name}' is for the task '{self.task}', not '{task.key}'."
             )
-        if missing := [s.key for s in task.structures if s.key not in self.outputs]:
+        if missing := [
+            s.key for s in task.structures if s.key not in (*self.outputs, *_HAVE_A_RULE)
+        ]:
             raise BrainSegError(f"The model '{self.name}' does not draw {', '.join(missing)}.")
+
+    def check_inputs(self, task: Task, given: Collection[str]) -> None:
+        made = {name for kind in given for name in MAPS_OF.get(kind, ())}
+        if twice := made.intersection(given):
+            raise BrainSegError(
+                f"Give the raw series or its ready maps ({', '.join(sorted(twice))}), not both."
+            )
+        needed = [
+            task.sequences[0],
+            *task.required,
+            *(n for n in self.inputs if n not in self.optional_inputs),
+        ]
+        needed += [leader_of(name) for name in given] + ["q"] * ("p" in given)
+        if missing := dict.fromkeys(name for name in needed if name not in {*given, *made}):
+            raise BrainSegError(
+                f"Missing input: {', '.join(f'{title_of(name)} ({name})' for name in missing)}."
+            )
+        known = dict.fromkeys([*task.sequences, *self.inputs])
+        known |= dict.fromkeys(map(leader_of, list(known)))
+        if unused := [name for name in given if known.keys().isdisjoint(MAPS_OF.get(name, [name]))]:
+            raise BrainSegError(
+                f"The model '{self.name}' does not use {' or '.join(unused)}. It takes: "
+                f"{', '.join(known)}."
+            )
 
 
 def read_card(folder: Path) -> ModelCard:

@@ -39,12 +39,12 @@ def canal_input(relative_to_brain: Tensor, positions: Tensor) -> Tensor:
 
 
 def brain_input(relative_to_brain: Tensor, inside: Tensor, positions: Tensor) -> Tensor:
-    """The sequences within the skull, and each voxel's place in its own hemisphere.
+    """How each sequence departs from normal brain within the skull, and where each voxel lies.
 
-    Air is 0 and brain is 1. A missing sequence is all zeros.
+    Air is 0 and brain is 1 in `relative_to_brain`; NaN, for a sequence that is missing or out of
+    view, becomes "as normal brain". That keeps the statistics of a batch steady.
     """
+    departure = 2 * (relative_to_brain.clamp(0, 4) - 1).nan_to_num()
     x, y, z = positions / atlas.POSITION_UNIT_MM
-    return (
-        torch.cat([relative_to_brain.clamp(0, _BRIGHTEST), torch.stack([x.abs(), y, z - 1])])
-        * inside
-    )
+    context = 0.3 * torch.stack([torch.ones_like(x), x.abs() - 1, y, z - 1])
+    return torch.cat([departure, context]) * inside

@@ -17,7 +17,8 @@ from brainseg.predict.contrast import (
 )
 from brainseg.predict.job import Job, Prediction
 from brainseg.result import Finding
-from brainseg.structures.masks import cropped, keep_pieces, volume_cm3
+from brainseg.structures.masks import Piece, cropped, keep_pieces, volume_cm3
+from brainseg.tasks import MAPS_OF
 
 Volume = NDArray[np.float32]
 
@@ -25,61 +26,58 @@ _THICKEST_SLICE_MM = 8.0
 _WHOLE_BRAIN_CM3 = 850
 # The mask reaches a little past the skull's inner surface, so that it never shaves a cavity.
 _INSIDE_FROM, _INSIDE_TO = 0.15, 0.45
-# The smallest part of each structure that is kept, and the confidence that its best half needs.
+# The smallest part of each structure that is kept, and the confidence that its best quarter needs.
 _KEPT = {"cavity": (0.5, 0.9), "core": (0.05, 0.7), "flair": (0.3, 0.7)}
 
 
 def predict(job: Job) -> Prediction:
-    if max(job.grid.spacing) > _THICKEST_SLICE_MM + 0.05:
+    grid, maps, findings = tissue_maps(job)
+    return Prediction(on_reference(maps, grid, job.grid), findings)
+
+
+def tissue_maps(job: Job) -> tuple[Grid, dict[str, Volume], list[Finding]]:
+    """The model's probabilities on a grid over the brain, and what limits them."""
+    if (thickness := max(job.grid.spacing)) > _THICKEST_SLICE_MM + 0.05:
         raise CannotJudgeError(
-            f"Slices {max(job.grid.spacing):.1f} mm apart are too thick to judge. The limit is "
+            f"Slices {thickness:.1f} mm apart are too thick to judge. The limit is "
             f"{_THICKEST_SLICE_MM:g} mm."
         )
     check_t1_weighted(job.anatomy)
     grid = _brain_grid(job)
     intracranial = np.nan_to_num(values_on(job.anatomy.intracranial, grid))
-    sequences = {
-        name: _relative_to_brain(job, name, grid, intracranial > 0.9) for name in job.images
-    }
-    inside = np.clip((intracranial - _INSIDE_FROM) / (_INSIDE_TO - _INSIDE_FROM), 0, 1) * ~np.isnan(
-        sequences["t1c"]
-    )
+    brain = intracranial > 0.9
+    names = (name for name in job.model.card.inputs if name in job.images)
+    sequences = {name: _relative_to_brain(job, name, grid, brain) for name in names}
 
-    brain = {name: np.nan_to_num(values[intracranial > 0.9]) for name, values in sequences.items()}
-    mistaken = mistaken_sequences(job.heads, brain)
-    findings = list(mistaken.values())
+    samples = {name: np.nan_to_num(values[brain]) for name, values in sequences.items()}
+    mistaken = mistaken_sequences(job.heads, samples)
     for name in mistaken:
-        del sequences[name], brain[name]
-    check_not_swapped(job, brain)
+        del sequences[name], samples[name]
+    check_not_swapped(job, samples)
 
+    inside = np.interp(intracranial, (_INSIDE_FROM, _INSIDE_TO), (0, 1)).astype(np.float32)
+    inside[np.isnan(sequences["t1c"])] = 0
     maps = _consistent(_probabilities(job, grid, sequences, inside), grid)
-    enhancing_cm3 = (maps["enhancing"] > 0.5).sum() * grid.spacing[0] ** 3 / 1000
-    if enhancing_cm3 < 1 and not shows_contrast_agent(job.images["t1c"], job.anatomy):
-        message = (
-            "No contrast agent shows in the T1 with contrast, so enhancing tumour cannot be judged."
-        )
-        findings.append(Finding("contrast_unconfirmed", message))
+    findings = list(mistaken.values())
     if not sequences.keys() & {"flair", "t2"}:
         del maps["flair"]
-        findings.append(
-            Finding(
-                "flair_not_drawn", "The FLAIR abnormality was not drawn: it needs a FLAIR or a T2."
-            )
-        )
+        message = "The FLAIR abnormality was not drawn: it needs a FLAIR or a T2."
+        findings.append(Finding("flair_not_drawn", message))
+    return grid, maps, findings + _limits_of_view(job, maps, grid)
+
+
+def _limits_of_view(job: Job, maps: dict[str, Volume], grid: Grid) -> list[Finding]:
+    findings = []
+    enhancing_mm3 = (maps.get("enhancing", maps["core"]) > 0.5).sum() * grid.spacing[0] ** 3
+    if enhancing_mm3 < 1000 and not shows_contrast_agent(job.images["t1c"], job.anatomy):
+        message = "No contrast agent shows in the T1c, so enhancing tumour cannot be judged."
+        findings.append(Finding("contrast_unconfirmed", message))
     if volume_cm3(job.anatomy.intracranial > 0.5) < _WHOLE_BRAIN_CM3:
         message = "The field of view covers only part of the brain"
         if not any((values > 0.5).any() for values in maps.values()):
-            raise CannotJudgeError(
-                f"{message}, so it cannot be judged. Nothing was found in that part."
-            )
+            raise CannotJudgeError(f"{message}, so it cannot be judged.")
         findings.append(Finding("partial_brain", f"{message}. The rest was not judged."))
-    return Prediction(
-        {
-            key: _on_reference(image_of(values, grid.to_patient), job.grid)
-            for key, values in maps.items()
-        },
-        findings,
-    )
+    return findings
 
 
 def _brain_grid(job: Job) -> Grid:
@@ -97,17 +95,16 @@ def _brain_grid(job: Job) -> Grid:
 
 
 def _relative_to_brain(job: Job, name: str, grid: Grid, brain: NDArray[np.bool_]) -> Volume:
-    values = values_on(job.images[name], grid) - job.heads[name].air_level
+    is_map = any(name in maps for maps in MAPS_OF.values())
+    values = values_on(job.images[name], grid) - (0 if is_map else job.heads[name].air_level)
     return np.asarray(values / np.median(values[brain & (values > 0)]))
 
 
 def _probabilities(
     job: Job, grid: Grid, sequences: dict[str, Volume], inside: Volume
 ) -> dict[str, Volume]:
-    card, absent = job.model.card, np.zeros_like(inside)
-    channels = torch.from_numpy(
-        np.stack([sequences.get(name, absent) for name in card.inputs])
-    ).nan_to_num()
+    card, absent = job.model.card, np.full_like(inside, np.nan)
+    channels = torch.from_numpy(np.stack([sequences.get(name, absent) for name in card.inputs]))
     to_standard = np.linalg.inv(job.anatomy.atlas_to_patient) @ grid.to_patient
     positions = grid_points(inside.shape, to_standard, torch.device("cpu"))
     logits = job.run(job.model.network, brain_input(channels, torch.from_numpy(inside), positions))
@@ -119,28 +116,35 @@ def _consistent(maps: dict[str, Volume], grid: Grid) -> dict[str, Volume]:
 
     def kept(key: str, values: Volume) -> Volume:
         smallest, confidence = _KEPT[key]
-        image = keep_pieces(
-            image_of(values, grid.to_patient),
-            lambda piece, inside: (
+
+        def wanted(piece: Piece, inside: NDArray[np.bool_]) -> bool:
+            return (
                 piece.volume_cm3 >= smallest
                 and float(np.quantile(values[inside], 0.75)) > confidence
-            ),
-        )
-        return sitk.GetArrayFromImage(image)
+            )
 
-    cavity = kept("cavity", maps["cavity"])
-    core = kept("core", np.minimum(np.maximum(maps["core"], maps["enhancing"]), 1 - cavity))
+        return sitk.GetArrayFromImage(keep_pieces(image_of(values, grid.to_patient), wanted))
+
+    # A site's GBM-DTI model may lack these two.
+    cavity, enhancing = (maps.get(key, 0 * maps["core"]) for key in ("cavity", "enhancing"))
+    cavity = kept("cavity", cavity)
+    core = kept("core", np.minimum(np.maximum(maps["core"], enhancing), 1 - cavity))
     flair = np.maximum(kept("flair", np.minimum(maps["flair"], 1 - cavity)), core)
-    return {
+    tidied = {
         "cavity": cavity,
-        "enhancing": np.minimum(maps["enhancing"], core),
+        "enhancing": np.minimum(enhancing, core),
         "core": core,
         "flair": flair,
     }
+    return {key: tidied.get(key, values) for key, values in maps.items()}
 
 
-def _on_reference(probability: sitk.Image, reference: Grid) -> sitk.Image:
-    """Only the part that holds anything: the reference grid may be very fine."""
-    some = probability > 0.1
-    corners = Grid.of(cropped(some)).corners if volume_cm3(some) else reference.corners[:1]
-    return resample(probability, reference.around(corners, margin=3))
+def on_reference(maps: dict[str, Volume], grid: Grid, reference: Grid) -> dict[str, sitk.Image]:
+    """Each on only the part of the reference grid that it needs; that grid may be very fine."""
+    moved = {}
+    for key, values in maps.items():
+        probability = image_of(values, grid.to_patient)
+        some = probability > 0.1
+        corners = Grid.of(cropped(some)).corners if volume_cm3(some) else reference.corners[:1]
+        moved[key] = resample(probability, reference.around(corners, margin=3))
+    return moved

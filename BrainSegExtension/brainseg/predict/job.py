@@ -18,7 +18,7 @@ class Job:
 
     images: dict[str, sitk.Image]
     heads: dict[str, Anatomy]
-    """Each image's own; `anatomy` is the reference image's."""
+    """Of each image that was registered; `anatomy` is the reference image's."""
     grid: Grid
     anatomy: Anatomy
     model: Model
@@ -31,6 +31,7 @@ class Prediction:
 
     probabilities: dict[str, sitk.Image]
     findings: list[Finding] = field(default_factory=list)
+    by_rule: list[str] = field(default_factory=list)
 
 
 Predictor = Callable[[Job], Prediction]

@@ -56,8 +56,7 @@ def predict(job: Job) -> Prediction:
         if not crops:
             raise CannotJudgeError(
                 f"The field of view misses the {side} internal auditory canal, so it cannot be "
-                "judged. "
-                f"Nothing was found on the {seen[0]}."
+                f"judged. Nothing was found on the {seen[0]}."
             )
         findings.append(
             Finding(

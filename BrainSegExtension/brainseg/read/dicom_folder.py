@@ -21,6 +21,21 @@ _IMAGE_MODALITIES = ("MR", "CT", "PT", "OT", "")
 _BIG_ELEMENT_BYTES = 16_384
 
 
+def series_at(path: Path) -> list[DicomSeries]:
+    if not path.exists():
+        raise BrainSegError(f"There is no file or folder {path}.")
+    if path.is_dir():
+        return find_series(files_under(path))
+    found = find_series([path])
+    if not found:
+        raise BrainSegError(
+            f"Cannot read {path}: it is not a DICOM, NIfTI, NRRD or MetaImage image."
+        )
+    if found[0].size[2] == 1:
+        raise BrainSegError(f"{path} is one 2D slice. Give the folder that holds its whole series.")
+    return found
+
+
 def files_under(folder: Path) -> list[Path]:
     walk = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     files = list(islice(walk, limits.MAX_FILES + 1))

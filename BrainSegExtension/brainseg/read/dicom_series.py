@@ -129,8 +129,7 @@ class DicomSeries:
             raise BrainSegError(
                 f"DICOM {self} has a gap of {gaps[worst]:.2f} mm between its slices at "
                 f"{heights[worst]:.1f} and {heights[worst + 1]:.1f} mm, where {usual:.2f} mm is "
-                "usual. "
-                "A file is missing or damaged, or the spacing is uneven."
+                "usual. A file is missing or damaged, or the spacing is uneven."
             )
         drift = positions - positions[0] - np.outer(heights - heights[0], self._normal)
         sideways = np.linalg.norm(drift, axis=1).max()

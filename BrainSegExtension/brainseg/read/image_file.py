@@ -28,6 +28,16 @@ def is_image_file(path: Path) -> bool:
 
 
 def read_image_file(path: Path) -> sitk.Image:
+    """One 3D volume, even if the file stores it in more dimensions."""
+    return _first_volume(read_any_file(path, one_volume=True))
+
+
+def _first_volume(image: sitk.Image) -> sitk.Image:
+    extra = image.GetDimension() - 3
+    return image[(slice(None),) * 3 + (0,) * extra] if extra else image
+
+
+def read_any_file(path: Path, one_volume: bool = False) -> sitk.Image:
     if not path.is_file():
         raise BrainSegError(f"There is no file {path}.")
     image_io = next((io for end, io in _READERS.items() if path.name.lower().endswith(end)), None)
@@ -42,17 +52,15 @@ def read_image_file(path: Path) -> sitk.Image:
     reader.SetFileName(str(path))
     try:
         reader.ReadImageInformation()
-        size = reader.GetSize()
-        limits.check_size(size, path)
-        volumes = math.prod(size[3:]) * reader.GetNumberOfComponents()
-        if volumes > 1:
+        size, components = reader.GetSize(), reader.GetNumberOfComponents()
+        limits.check_size((*size, components) if components > 1 else size, path)
+        volumes = math.prod(size[3:]) * components
+        if one_volume and volumes > 1:
             raise BrainSegError(
                 f"{path} holds {volumes} volumes or colour channels. One is needed."
             )
         image: sitk.Image = reader.Execute()
         header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-        if image.GetDimension() > 3:
-            image = image[(slice(None),) * 3 + (0,) * (image.GetDimension() - 3)]
         if image_io == "NiftiImageIO":
             _check_nifti(path, header, image)
     except (RuntimeError, EOFError, gzip.BadGzipFile) as error:
@@ -81,11 +89,10 @@ def _check_nifti(path: Path, header: dict[str, str], image: sitk.Image) -> None:
         if file.seek(0, os.SEEK_END) < needed:
             raise EOFError
     if int(header["sform_code"]) > 0:
-        rows = np.array([header[f"srow_{axis}"].split() for axis in "xyz"], float) * [
-            [-1],
-            [-1],
-            [1],
-        ]
+        rows = np.diag([-1, -1, 1]) @ np.array(
+            [header[f"srow_{axis}"].split() for axis in "xyz"], float
+        )
+        image = _first_volume(image)
         to_mm = {1: 1000.0, 3: 0.001}.get(int(header["xyzt_units"]) & 7, 1.0)
         corners = corner_indices(image.GetSize())
         stated = atlas.apply(rows * to_mm, corners)

@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from brainseg import limits
 from brainseg.align.grids import image_of, index_to_patient
 from brainseg.errors import BrainSegError, CannotJudgeError
-from brainseg.read.dicom_folder import check_same_patient, choose_series, files_under, find_series
+from brainseg.read.dicom_folder import check_same_patient, choose_series, find_series, series_at
 from brainseg.read.dicom_series import DicomSeries
 from brainseg.read.image_file import is_image_file, read_image_file
 from brainseg.tasks import title_of
@@ -31,28 +31,13 @@ class Scan:
 def read_series(source: DicomSource, wanted: str | None = None) -> DicomSeries:
     """One series from a folder, or from a list of its files."""
     if isinstance(source, str | os.PathLike):
-        return choose_series(_series_at(Path(source)), source, wanted=wanted)
+        return choose_series(series_at(Path(source)), source, wanted=wanted)
     return choose_series(find_series(map(Path, source)), "the given files", wanted=wanted)
-
-
-def _series_at(path: Path) -> list[DicomSeries]:
-    if not path.exists():
-        raise BrainSegError(f"There is no file or folder {path}.")
-    if path.is_dir():
-        return find_series(files_under(path))
-    found = find_series([path])
-    if not found:
-        raise BrainSegError(
-            f"Cannot read {path}: it is not a DICOM, NIfTI, NRRD or MetaImage image."
-        )
-    if found[0].size[2] == 1:
-        raise BrainSegError(f"{path} is one 2D slice. Give the folder that holds its whole series.")
-    return found
 
 
 def read_scans(sources: Mapping[str, ImageSource], wanted: Mapping[str, str]) -> dict[str, Scan]:
     """MR volumes of one patient, by sequence. Several may name the same exam folder."""
-    series_at = cache(_series_at)
+    listed = cache(series_at)
     scans = {}
     for sequence, source in sources.items():
         title = title_of(sequence)
@@ -67,7 +52,7 @@ def read_scans(sources: Mapping[str, ImageSource], wanted: Mapping[str, str]) ->
         elif is_image_file(Path(source)) and not Path(source).is_dir():
             image = read_image_file(Path(source))
         else:
-            series = choose_series(series_at(Path(source)), source, sequence, wanted.get(sequence))
+            series = choose_series(listed(Path(source)), source, sequence, wanted.get(sequence))
             if series.modality not in ("MR", "OT", ""):
                 raise CannotJudgeError(f"DICOM {series} is a {series.modality}, not an MR {title}.")
             image = series.read_image()
@@ -83,22 +68,15 @@ def _checked_mr(image: sitk.Image, title: str) -> sitk.Image:
     low, high = values.min(), values.max()
     if not np.isfinite([low, high]).all():
         finite = np.isfinite(values)
-        low, high = (
-            values.min(initial=np.inf, where=finite),
-            values.max(initial=-np.inf, where=finite),
-        )
-        return _checked_mr(
-            image_of(np.where(finite, values, low if low < high else 0), index_to_patient(image)),
-            title,
-        )
+        filled = np.where(finite, values, values[finite].min() if finite.any() else 0)
+        return _checked_mr(image_of(filled, index_to_patient(image)), title)
     if low == high:
         raise CannotJudgeError(f"The {title} is blank: all of its voxels have one value.")
     extent = np.multiply(image.GetSize(), image.GetSpacing())
     if not 30 <= extent.max() <= 1000:
         raise CannotJudgeError(
             f"The {title} measures {' x '.join(f'{mm:.3g}' for mm in extent)} mm, which cannot be "
-            "a "
-            "head. Its voxel spacing may be in the wrong unit."
+            "a head. Its voxel spacing may be in the wrong unit."
         )
     some = values[::2, ::4, ::4]
     body = some[some > -500]

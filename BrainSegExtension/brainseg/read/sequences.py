@@ -2,10 +2,9 @@
 
 import re
 
-_DERIVED = (
-    r"\b(sub|subtraction|mip|adc|dwi|dti|diff|perf|dsc|swi|tof|mask|seg|label"
-    r"|loc|localizer|localiser|scout|survey)\b"
-)
+_DERIVED = r"\b(sub|subtraction|mip|adc|fa|colfa|trace\w*|r?cb[vf]|mtt|ttp|mask|seg|label)\b"
+_OTHER = r"\b(swi|tof|loc|localizer|localiser|scout|survey)\b"
+_MAP = r"(\d+ )?(dti )?([pq])( map)?"
 _T1 = r"t1|mp ?rage|spgr|bravo|\bvibe\b"
 _T2 = r"t2|\bciss\b|fiesta"
 _BEFORE_CONTRAST = (
@@ -17,10 +16,16 @@ _AFTER_CONTRAST = (
 
 
 def guess_sequence(description: str, contrast_agent: bool = False) -> str | None:
-    """`t1c`, `t1`, `t2` or `flair`; None when the description does not say."""
+    """A key of `SEQUENCE_TITLES`; None when the description does not say."""
     words = re.sub(r"[^a-z0-9+]+", " ", description.lower())
-    if re.search(_DERIVED, words):
+    if re.search(f"{_DERIVED}|{_OTHER}", words):
         return None
+    if named := re.fullmatch(_MAP, words.strip()):
+        return named[3]
+    if re.search(r"\b(dwi|dti|diff)", words):
+        return "dwi"
+    if re.search(r"\b(dsc|perf|pwi)", words):
+        return None if re.search(_T1, words) else "dsc"
     if re.search(_T1, words):
         before = re.search(_BEFORE_CONTRAST, re.sub(r"\bpre ?op\w*", "", words))
         return (

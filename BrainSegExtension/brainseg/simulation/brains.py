@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from brainseg.align.tensors import blur, sample
 from brainseg.atlas import Matrix
-from brainseg.simulation.canvas import Canvas, covering, sample
+from brainseg.simulation.canvas import Canvas, covering
 from brainseg.simulation.heads import Head
-from brainseg.simulation.scanner import blur
 from brainseg.simulation.tissues import Tissue, t1_brightness, t2_brightness
 
 SEQUENCES = ("t1c", "t1", "t2", "flair")

@@ -18,17 +18,6 @@ def move(matrix: Matrix, points: Tensor) -> Tensor:
     return torch.addmm(rows[:, 3:], rows[:, :3], points.reshape(3, -1)).view(points.shape)
 
 
-def sample(
-    volume: Tensor, indices: Tensor, mode: str = "bilinear", outside: str = "zeros"
-) -> Tensor:
-    """Read a (z, y, x) volume, or channels of them, at (3, ...) continuous (x, y, z) indices."""
-    size = indices.new_tensor(volume.shape[:-4:-1])[:, None, None, None]
-    grid = ((2 * indices + 1) / size - 1).permute(1, 2, 3, 0)
-    channels = volume.reshape(1, -1, *volume.shape[-3:])
-    values = torch.nn.functional.grid_sample(channels, grid[None], mode, outside, False)
-    return values.view(*volume.shape[:-3], *indices.shape[1:])
-
-
 def covering(
     volume: Tensor, atlas_to_index: Matrix, canvas: "Canvas", stride: int = 1
 ) -> tuple[tuple[slice, ...], Tensor]:

@@ -164,5 +164,5 @@ def acquire_sequences(brain: Brain, canvas: Canvas, slice_mm: float, present: li
             image > 1, 1 + (image - 1) * chance.log_uniform(0.7, 1.35), image
         ).clamp_min(0)
         thickness = slice_mm if chance.happens(0.75) or not index else chance.uniform(1, 6.5)
-        images[index] = acquire(image, canvas, thickness, shading=0.13, most_noise=0.07)
+        images[index] = acquire(image, canvas, thickness, shading=0.1, most_noise=0.07)
     return images

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from brainseg.align.tensors import sample
 from brainseg.atlas import Matrix
-from brainseg.simulation.canvas import Canvas, covering, sample
+from brainseg.simulation.canvas import Canvas, covering
 from brainseg.simulation.tissues import Tissue
 
 # Real scans are stored in 8 bits, with the hindbrain at this value.

@@ -4,21 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from brainseg.align.tensors import blur
 from brainseg.atlas import Vector
 from brainseg.simulation.canvas import Canvas
-
-
-def blur(image: Tensor, sigma_voxels: Vector | list[float]) -> Tensor:
-    """Gaussian blur of the last three axes, with (x, y, z) sigmas.
-
-    One matrix product an axis is far quicker than a one-channel convolution.
-    """
-    for sigma in sigma_voxels:
-        index = torch.arange(image.shape[-1], device=image.device)
-        weights = torch.exp(-0.5 * ((index[:, None] - index) / max(sigma, 0.05)) ** 2)
-        weights[weights < 1e-4] = 0  # denormal numbers would stall the CPU
-        image = (image @ (weights / weights.sum(0))).movedim(-1, -3)
-    return image
 
 
 def thick_slices(image: Tensor, axis: int, voxels: float, phase: float) -> Tensor:

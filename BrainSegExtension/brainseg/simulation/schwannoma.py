@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from brainseg import atlas
+from brainseg.align.tensors import blur, sample
 from brainseg.atlas import Matrix, Vector
-from brainseg.simulation.canvas import Canvas, move, sample
+from brainseg.simulation.canvas import Canvas, move
 from brainseg.simulation.chance import Chance
 from brainseg.simulation.heads import Head, add_fat_and_marrow
-from brainseg.simulation.scanner import blur
 from brainseg.simulation.tissues import Tissue, t1_brightness
 
 STORED_STEPS_PER_MM = 8

@@ -5,10 +5,11 @@ import torch
 from torch import Tensor
 
 from brainseg import atlas
+from brainseg.align.tensors import blur
 from brainseg.simulation.canvas import Canvas
 from brainseg.simulation.chance import Chance
 from brainseg.simulation.heads import Head, add_fat_and_marrow
-from brainseg.simulation.scanner import acquire, blur, box_view
+from brainseg.simulation.scanner import acquire, box_view
 from brainseg.simulation.tissues import Tissue, any_brightness, t1_brightness
 
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from brainseg.errors import BrainSegError
 from brainseg.networks.model import build_network, load_model, save_model
 from brainseg.networks.unet import UNet
 from brainseg.simulation.chance import Chance
+from brainseg.training.optimiser import Optimiser
 from brainseg.training.pack import Pack
 from brainseg.training.recipes.recipe import Recipe
 from brainseg.write.atomic import replacing
@@ -45,7 +46,7 @@ def fit(
         start = load_model(start_from)
         network.load_state_dict(start.network.state_dict())
         run["started_from"] = start.card.training
-    optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.98), weight_decay=0.02)
+    optimiser = Optimiser(network, recipe.orthogonal_updates)
     checkpoint = _Checkpoint(
         out / "checkpoint.safetensors", network, optimiser, [recipe.card.name, run]
     )
@@ -57,12 +58,8 @@ def fit(
     while step < recipe.steps and not out_of_time:
         network.train(step < _FROZEN_FROM * recipe.steps)
         rate = min((step + 1) / 100, 1, (1 - step / recipe.steps) / 0.7)
-        optimiser.param_groups[0]["lr"] = recipe.learning_rate * rate
         loss = _loss(recipe, network, _batch(recipe, training, (0, seed, step)))
-        optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
+        optimiser.descend(loss, recipe.learning_rate * rate)
         losses.append(loss.detach())
         step += 1
         out_of_time = time.monotonic() > deadline
@@ -106,15 +103,13 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
 class _Checkpoint:
     """Weights, optimiser state and step in one safetensors file."""
 
-    def __init__(
-        self, path: Path, network: UNet, optimiser: torch.optim.Optimizer, run: object
-    ) -> None:
+    def __init__(self, path: Path, network: UNet, optimiser: Optimiser, run: object) -> None:
         self._path, self._network, self._optimiser = path, network, optimiser
         self._run = json.dumps(run)
 
     def save(self, step: int) -> None:
         tensors = {f"network/{name}": value for name, value in self._network.state_dict().items()}
-        for index, state in self._optimiser.state_dict()["state"].items():
+        for index, state in self._optimiser.state().items():
             tensors |= {f"{index}/{name}": value for name, value in state.items()}
         tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
         metadata = {"format_version": "1", "run": self._run, "step": str(step)}
@@ -136,6 +131,5 @@ class _Checkpoint:
                 "Use those, or another folder."
             )
         self._network.load_state_dict(groups.pop("network"))
-        state = {int(index): values for index, values in groups.items()}
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
+        self._optimiser.restore(groups)
         return int(metadata["step"])

@@ -1,34 +1,36 @@
 """The files of one result."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from brainseg.result import Result
 from brainseg.write.images import write_image, write_segmentation
+from brainseg.write.report import write_report
 from brainseg.write.rtstruct import Roi, write_rtstruct
 
-SUMMARY_FILE = "result.json"
 
-
-def write_contours(result: Result, folder: Path) -> None:
-    masks = {s: result.masks[s.key] for s in result.task.structures if s.key in result.masks}
+def write_result(result: Result, folder: Path) -> None:
+    start = time.perf_counter()
+    masks = {structure: result.masks[structure.key] for structure in result.structures}
     rois = [
         Roi(s.roi_name, mask, s.colour, s.interpreted_type)
         for s, mask in masks.items()
         if result.lesions[s.key]
     ]
+    images = {f"masks/{key}": mask for key, mask in result.masks.items()}
+    images |= {f"maps/{name}": image for name, image in result.maps.items()}
     with ThreadPoolExecutor(2) as pool:  # compressing releases the interpreter's lock
         jobs = [pool.submit(write_segmentation, masks, folder / "segmentation.seg.nrrd")]
         jobs += [
-            pool.submit(write_image, mask, folder / "masks" / f"{s.key}.nii.gz")
-            for s, mask in masks.items()
+            pool.submit(write_image, image, folder / f"{name}.nii.gz")
+            for name, image in images.items()
         ]
         if rois and result.reference.series:
             write_rtstruct(folder / "rtstruct.dcm", result.reference.series, rois)
+        write_report(result, folder / "report.html")
         for job in jobs:
             job.result()
-
-
-def write_summary(result: Result, folder: Path) -> None:
-    (folder / SUMMARY_FILE).write_text(json.dumps(result.summary(), indent=2) + "\n")
+    result.seconds["write"] = time.perf_counter() - start
+    (folder / "result.json").write_text(json.dumps(result.summary(), indent=2) + "\n")

@@ -1,7 +1,5 @@
 """One network for the cavity and the tumour tissues, so that it learns to tell them apart."""
 
-from functools import partial
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -49,7 +47,7 @@ def _example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
         brain, canvas, chance.uniform(3, 7) if chance.happens(0.45) else 0, present
     )
     for index in range(len(images)):
-        images[index] *= chance.log_uniform(0.88, 1.14)
+        images[index] *= chance.log_uniform(0.93, 1.08)
         if index and chance.happens(0.1):  # what registration leaves
             images[index] = images[index].roll(chance.pick((-1, 1)), chance.count(2))
     inside = canvas.filled(
@@ -62,12 +60,15 @@ def _example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
             (400, 400, chance.uniform(80, 130)),
         )
         if chance.happens(0.5):
-            images[1 + chance.count(2)] *= view
+            images[1 + chance.count(2), ~view] = torch.nan
         else:
             inside = inside * view
     believed = move(atlas.affine(chance.rotation(3), chance.near((0, 0, 0), 2)), canvas.points)
     targets = torch.stack([cavity, brain.enhancing, brain.core, brain.flair])
-    return brain_input(images, inside, believed), targets * (inside > 0)
+    images[[not given for given in present]] = torch.nan
+    targets = targets * (inside > 0)
+    targets[3, images[2:].isnan().all(0)] = torch.nan
+    return brain_input(images, inside, believed), targets
 
 
 def _other_sequences(chance: Chance) -> list[bool]:
@@ -79,11 +80,20 @@ def _other_sequences(chance: Chance) -> list[bool]:
     return [chance.happens(0.3), chance.happens(0.35), chance.happens(0.8)]
 
 
+def _loss(logits: Tensor, target: Tensor) -> Tensor:
+    """Dice over the whole batch, since most patches lack some structure. NaN means not judged."""
+    pooled = (
+        tensor.movedim(1, 0).flatten(1)[None, :, :, None, None] for tensor in (logits, target)
+    )
+    logits, target = pooled
+    return overlap_loss(logits.masked_fill(target.isnan(), -30), target.nan_to_num(), 1500)
+
+
 GLIOMA = Recipe(
     ModelCard(
         name="glioma",
         task="cavity",
-        network={"inputs": len(SEQUENCES) + 3, "outputs": 4, "widths": [16, 32, 64, 96, 96]},
+        network={"inputs": len(SEQUENCES) + 4, "outputs": 4, "widths": [16, 32, 64, 96, 96]},
         inputs=list(SEQUENCES),
         optional_inputs=list(SEQUENCES[1:]),
         outputs=["cavity", "enhancing", "core", "flair"],
@@ -91,18 +101,17 @@ GLIOMA = Recipe(
         normalisation="air 0, median of the brain 1, nothing outside the skull",
         learned_from=(
             "Real unoperated gliomas from BraTS 2018, 2020 and 2021 (Menze et al. 2015; Bakas et "
-            "al. "
-            "2017, 2018; Baid et al. 2021), and simulated cavities only, carved into those and "
-            "into "
-            f"{HEADS_CREDIT}."
+            "al. 2017, 2018; Baid et al. 2021), and simulated cavities only, carved into those and "
+            f"into {HEADS_CREDIT}."
         ),
         terms=(
             "Research use with citation, following BraTS 2018 and 2020; share alike, following IXI."
         ),
     ),
     _example,
-    partial(overlap_loss, smallest_voxels=100),
+    _loss,
     pack_kinds=("label-map", "scan", "glioma"),
-    steps=10000,
+    steps=9500,
     batch_size=3,
+    orthogonal_updates=True,
 )

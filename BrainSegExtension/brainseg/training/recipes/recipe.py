@@ -20,6 +20,8 @@ class Recipe:
     steps: int
     batch_size: int
     learning_rate: float = 4e-3
+    orthogonal_updates: bool = False
+    """Muon for the inner kernels, which learns more from few steps. Needs torch 2.9."""
 
 
 HEADS_CREDIT = (

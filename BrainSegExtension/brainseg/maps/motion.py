@@ -1,0 +1,189 @@
+"""Head motion and eddy-current distortion in a diffusion series.
+
+Each volume is matched to the mean of its shell, which has the same contrast. That mean is then
+freed of the shell's average eddy distortion and matched to the first b0.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import SimpleITK as sitk
+import torch
+from numpy.typing import NDArray
+
+from brainseg import atlas
+from brainseg.align.grids import Grid, image_of
+from brainseg.align.rigid import Registration
+from brainseg.align.tensors import blur, sample
+from brainseg.atlas import Matrix
+from brainseg.maps.tensor import foreground
+from brainseg.read.diffusion import Diffusion
+
+_POINTS = 30_000
+_SIGMAS = (2.0, 1.0, 0.6)
+_ITERATIONS = 12
+# Below these shifts, in voxels, interpolating would do more harm than the motion.
+_STILL_VOLUME, _STILL_SHELL = 0.3, 0.4
+# Neither motion nor eddy currents stretch the stack of slices.
+_FREE = np.arange(12) != 10
+
+
+def correct(diffusion: Diffusion) -> Diffusion:
+    values, directions = diffusion.values.copy(), diffusion.directions.copy()
+    to_patient = diffusion.grid.to_patient
+    for index, motion in enumerate(estimate(diffusion)):
+        if not np.array_equal(motion, np.eye(4)):
+            # Compressing an image piles its signal up.
+            values[index] = _warped(values[index], motion, sitk.sitkBSpline) * np.linalg.det(motion)
+            directions[index] = directions[index] @ _rotation(
+                to_patient @ motion @ np.linalg.inv(to_patient)
+            )
+    return replace(diffusion, values=values, directions=directions)
+
+
+def estimate(diffusion: Diffusion) -> list[Matrix]:
+    """For each volume, the matrix from the first b0's voxel indices to its own."""
+    first = diffusion.values[np.argmin(diffusion.b)]
+    head = np.argwhere(foreground(first))[::50, ::-1]
+    motions = [np.eye(4) for _ in diffusion.b]
+    if not np.ptp(first):
+        return motions
+
+    def shift(motion: Matrix) -> float:
+        return float(np.linalg.norm(atlas.apply(motion - np.eye(4), head), axis=1).mean())
+
+    for shell in _shells(diffusion.b):
+        volumes, weighted = diffusion.values[shell], diffusion.b[shell[0]] > 0
+        found, aligned = [np.eye(4)] * len(shell), volumes if weighted else first[None]
+        for sigma in _SIGMAS:
+            matcher = _Matcher(aligned, sigma)
+            found = [
+                matcher.match(volume, start) for volume, start in zip(volumes, found, strict=True)
+            ]
+            if weighted:
+                aligned = np.stack(
+                    [_warped(v, m, sitk.sitkLinear) for v, m in zip(volumes, found, strict=True)]
+                )
+        to_mean = np.eye(4)
+        if weighted:
+            to_mean = _to_shell_mean(
+                first,
+                aligned.mean(0),
+                found,
+                diffusion.directions[shell],
+                diffusion.grid,
+                head.mean(0),
+            )
+            to_mean = to_mean if shift(to_mean) > _STILL_SHELL else np.eye(4)
+        for index, motion in zip(shell, found, strict=True):
+            motions[index] = (
+                motion @ to_mean if shift(motion @ to_mean) > _STILL_VOLUME else np.eye(4)
+            )
+    return motions
+
+
+def _shells(b: Matrix) -> list[NDArray[np.intp]]:
+    order = np.argsort(b, kind="stable")
+    return np.split(order, 1 + np.flatnonzero(b[order][1:] > 1.1 * b[order][:-1]))
+
+
+def _rotation(matrix: Matrix) -> Matrix:
+    left, _, right = np.linalg.svd(matrix[:3, :3])
+    return left @ right
+
+
+def _warped(volume: NDArray[np.float32], motion: Matrix, interpolator: int) -> NDArray[np.float32]:
+    transform = sitk.AffineTransform(motion[:3, :3].ravel().tolist(), motion[:3, 3].tolist())
+    image = sitk.Resample(
+        sitk.GetImageFromArray(volume), transform, interpolator, useNearestNeighborExtrapolator=True
+    )
+    return sitk.GetArrayFromImage(image)
+
+
+def _to_shell_mean(
+    first: NDArray[np.float32],
+    mean: NDArray[np.float32],
+    motions: list[Matrix],
+    directions: Matrix,
+    grid: Grid,
+    centre: Matrix,
+) -> Matrix:
+    """From the first b0's indices to the shell mean's.
+
+    Fluid is dark on the mean, so its brain looks smaller and its scale cannot be matched to the b0.
+    But eddy stretch is linear in the gradient, which tells what it would be with none.
+    """
+    to_mm = np.diag([*grid.spacing, 1])
+    in_mm = [to_mm @ motion @ np.linalg.inv(to_mm) for motion in motions]
+    stretches = np.array(
+        [(_rotation(motion).T @ motion[:3, :3] - np.eye(3)).ravel() for motion in in_mm]
+    )
+    design = np.column_stack([np.ones(len(directions)), directions])
+    # The ridge keeps a few one-sided directions from being extrapolated wildly.
+    at_rest = np.linalg.solve(
+        design.T @ design + np.diag([0, 0.3, 0.3, 0.3]), design.T @ stretches
+    )[0]
+    linear = (
+        np.linalg.inv(to_mm[:3, :3])
+        @ np.linalg.inv(np.eye(3) + at_rest.reshape(3, 3))
+        @ to_mm[:3, :3]
+    )
+    unstretch = atlas.affine(linear, centre - linear @ centre)
+    fixed, moving, region = (
+        image_of(values, to_mm)
+        for values in (
+            first,
+            _warped(mean, unstretch, sitk.sitkLinear),
+            foreground(first).astype(np.float32),
+        )
+    )
+    rigid = Registration(fixed, moving, region).refine(np.eye(4)).to_moving
+    return unstretch @ np.linalg.inv(to_mm) @ rigid @ to_mm
+
+
+class _Matcher:
+    """Affine matching of like contrasts by robust Gauss-Newton steps, in voxel indices."""
+
+    def __init__(self, volumes: NDArray[np.float32], sigma: float) -> None:
+        """The target is the mean of `volumes`."""
+        self._sigma = (sigma,) * 3
+        blurred = blur(torch.from_numpy(volumes), self._sigma)
+        smooth = blurred.mean(0).numpy()
+        voxels = np.argwhere(foreground(smooth))
+        voxels = voxels[np.random.default_rng(0).permutation(len(voxels))[:_POINTS]]
+        self._points, self._values = (
+            voxels[:, ::-1].astype(float),
+            smooth[tuple(voxels.T)].astype(float),
+        )
+        self._centre = atlas.affine(np.eye(3), self._points.mean(0))
+        gradient = np.stack([axis[tuple(voxels.T)] for axis in np.gradient(smooth)[::-1]], 1)
+        lever = np.column_stack([self._points - self._points.mean(0), np.ones(len(voxels))])
+        self._jacobian = (gradient[:, :, None] * lever[:, None]).reshape(-1, 12)[:, _FREE]
+        self._grid = Grid(smooth.shape[::-1], np.eye(4))
+        # White matter differs with direction, and must not be mistaken for motion.
+        variance = blur(blurred.var(0, correction=0), (1, 1, 1)).numpy()[tuple(voxels.T)]
+        self._trust = 1 / (1 + variance / (0.2 * np.median(variance) + 1e-30))
+
+    def match(self, volume: NDArray[np.float32], motion: Matrix) -> Matrix:
+        smooth = blur(torch.from_numpy(volume), self._sigma)
+        for _ in range(_ITERATIONS):
+            points = atlas.apply(motion, self._points)
+            values = (
+                sample(
+                    smooth, torch.from_numpy(points.T).float()[:, :, None, None], outside="border"
+                )
+                .numpy()
+                .ravel()
+            )
+            seen = self._grid.contains(points)
+            residual = values * (self._values @ seen) / max(values @ seen, 1e-30) - self._values
+            misfit = np.abs(residual) * np.sqrt(self._trust)
+            weights = seen * self._trust / (1 + (misfit / (4 * np.median(misfit) + 1e-30)) ** 2)
+            weighted = self._jacobian.T * weights
+            step = np.zeros(12)
+            step[_FREE] = np.linalg.lstsq(weighted @ self._jacobian, weighted @ residual)[0]
+            change = np.eye(4) + np.vstack([step.reshape(3, 4), np.zeros(4)])
+            motion = motion @ self._centre @ np.linalg.inv(self._centre @ change)
+            if np.abs(step.reshape(3, 4) * (30, 30, 30, 1)).max() < 0.01:
+                break
+        return motion

@@ -1,0 +1,72 @@
+"""Four overlapping compartments: flair and core by the model, p and q by the model or by rule."""
+
+import numpy as np
+
+from brainseg.align.grids import Grid, values_on
+from brainseg.align.rigid import Registration
+from brainseg.atlas import Matrix, Region
+from brainseg.errors import CannotJudgeError
+from brainseg.predict.contrast import looks_like_t2
+from brainseg.predict.glioma import on_reference, tissue_maps
+from brainseg.predict.job import Job, Prediction
+from brainseg.predict.price_rule import Brain, Volume, price_regions
+from brainseg.result import Finding
+
+_LEAST_COVERED = 0.95
+
+
+def predict(job: Job) -> Prediction:
+    grid, maps, findings = tissue_maps(job)
+    if "flair" not in maps:
+        raise CannotJudgeError(
+            "The image given as FLAIR looks like another sequence. This task needs a FLAIR."
+        )
+    if "cavity" in maps and (maps["cavity"] > 0.5).sum() * grid.spacing[0] ** 3 > 1000:
+        message = (
+            "Part of the lesion looks like a resection cavity and was left out of every structure."
+        )
+        findings.append(Finding("cavity_seen", message))
+    by_rule = [key for key in ("p", "q") if key not in maps and key in job.images]
+    if by_rule:
+        p, q = (values_on(job.images[name], grid) for name in ("p", "q"))
+        if not looks_like_t2(job.heads["p"]):
+            raise CannotJudgeError(
+                "The p map's ventricles are not bright. The p and q maps may be swapped."
+            )
+        brain = rule_brain(job, grid, maps)
+        regions = price_regions(p, q, brain)
+        maps |= {key: regions[key].astype(np.float32) for key in by_rule}
+        if brain.flair.any() and (covered := (p[brain.flair] > 0).mean()) < _LEAST_COVERED:
+            message = (
+                f"The diffusion maps cover only {covered:.0%} of the lesion, so p and q are "
+                "incomplete."
+            )
+            findings.append(Finding("partial_sequence", message))
+        findings.append(
+            Finding(
+                "rule_based",
+                "p and q are rule-based research volumes, not learned from clinicians' contours.",
+            )
+        )
+    wanted = {key: values for key, values in maps.items() if key in ("flair", "core", "p", "q")}
+    return Prediction(on_reference(wanted, grid, job.grid), findings, by_rule)
+
+
+def rule_brain(job: Job, grid: Grid, maps: dict[str, Volume]) -> Brain:
+    def region(*regions: Region) -> Volume:
+        return np.nan_to_num(values_on(job.anatomy.probability(*regions), grid))
+
+    core, flair = maps["core"] > 0.5, maps["flair"] > 0.5
+    tissue = region(Region.CEREBRUM, Region.CEREBELLUM, Region.BRAINSTEM) > 0.5
+    if "cavity" in maps:
+        tissue &= maps["cavity"] < 0.5
+    return Brain(grid, _mirror(job), tissue, (region(Region.VENTRICLE) > 0.5) & ~flair, core, flair)
+
+
+def _mirror(job: Job) -> Matrix:
+    """The anatomy network's mid-plane, refined by matching the T1c to its own mirror image."""
+    pose, image = job.anatomy.pose, job.images["t1c"]
+    rough = pose @ np.diag([-1.0, 1, 1, 1]) @ np.linalg.inv(pose)
+    registration = Registration(image, image, job.anatomy.intracranial)
+    refined = registration.refine(rough).to_moving
+    return refined if registration.distance_mm(refined, rough) < 10 else rough

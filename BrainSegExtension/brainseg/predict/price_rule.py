@@ -1,0 +1,117 @@
+"""The p and q regions by the thresholds of Price et al. 2006, against the mirrored opposite side.
+
+Gross tumour has q more than 12% below that side; infiltrated brain has p more than 10% above it.
+The thresholds were found for regions, not voxels, so both sides are smoothed before they compare.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from brainseg import atlas
+from brainseg.align.grids import Grid, image_of, resample
+from brainseg.atlas import Matrix
+
+Volume = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+_Q_BELOW, _P_ABOVE = 0.88, 1.10
+_OWN_SIGMA_MM, _OPPOSITE_SIGMA_MM, _WIDE_SIGMA_MM = 2.0, 4.0, 14.0
+_P_REACH_MM, _Q_REACH_MM = 15.0, 10.0
+_THINNEST_MM = 3.0
+# Outside the tumour, p this far above normal brain's is a sulcus that the anatomy network missed.
+_FLUID_P = 1.6
+
+
+@dataclass(frozen=True)
+class Brain:
+    """Arrays on `grid`. `mirror` takes a patient's point to its twin on the other side."""
+
+    grid: Grid
+    mirror: Matrix
+    tissue: Mask
+    ventricles: Mask
+    core: Mask
+    flair: Mask
+
+
+def price_regions(p: Volume, q: Volume, brain: Brain) -> dict[str, Mask]:
+    """Both are empty where there is no tumour. NaN in a map means out of view."""
+    if not brain.flair.any():
+        return {"p": brain.flair, "q": brain.flair}
+    measured = (p > 0) & (q >= 0)
+    from_flair = _distance_mm(brain.flair, brain.grid)
+    normal = brain.tissue & measured & (from_flair > 3)
+    fluid = brain.ventricles | (~brain.flair & (p > _FLUID_P * np.median(p[normal])))
+    usable = measured & (brain.core | ((brain.tissue | brain.flair) & ~fluid))
+    p_ratio, q_ratio = (
+        _against_opposite(values, usable, normal & ~fluid, brain) for values in (p, q)
+    )
+
+    allowed = usable & _hemispheres_of_tumour(brain)
+    bulk = brain.core if brain.core.any() else brain.flair
+    near_bulk = (_distance_mm(bulk, brain.grid) <= _Q_REACH_MM) & (from_flair <= _THINNEST_MM)
+    return {
+        "p": _grown_from(
+            brain.flair,
+            allowed & (p_ratio > _P_ABOVE) & (from_flair <= _P_REACH_MM),
+            allowed,
+            brain.grid,
+        ),
+        "q": _grown_from(bulk, allowed & (q_ratio < _Q_BELOW) & near_bulk, allowed, brain.grid),
+    }
+
+
+def _smoothed(values: Volume | Mask, sigma_mm: float, grid: Grid) -> Volume:
+    image = image_of(values.astype(np.float32), grid.to_patient)
+    return sitk.GetArrayFromImage(sitk.SmoothingRecursiveGaussian(image, sigma_mm)).clip(0)
+
+
+def _distance_mm(mask: Mask, grid: Grid) -> Volume:
+    image = image_of(mask.astype(np.uint8), grid.to_patient)
+    return sitk.GetArrayFromImage(
+        sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True)
+    )
+
+
+def _against_opposite(values: Volume, usable: Mask, normal: Mask, brain: Brain) -> Volume:
+    """Where the opposite side is tumour too, the nearest normal brain around it stands in."""
+
+    def local_mean(where: Mask, sigma_mm: float, fallback: Volume | float) -> Volume:
+        total, weight = (
+            _smoothed(v, sigma_mm, brain.grid) for v in (np.where(where, values, 0), where)
+        )
+        return np.asarray((total + 0.02 * fallback) / (weight + 0.02), np.float32)
+
+    usual = float(values[normal].mean())
+    reference = local_mean(normal, _OPPOSITE_SIGMA_MM, local_mean(normal, _WIDE_SIGMA_MM, usual))
+    twins = Grid(brain.grid.size, brain.mirror @ brain.grid.to_patient)
+    opposite = sitk.GetArrayFromImage(
+        resample(image_of(reference, brain.grid.to_patient), twins, outside=usual)
+    )
+    return local_mean(usable, _OWN_SIGMA_MM, opposite) / opposite
+
+
+def _hemispheres_of_tumour(brain: Brain) -> Mask:
+    """Each hemisphere that holds a real part of the visible tumour."""
+    points = atlas.apply(
+        brain.grid.to_patient, np.moveaxis(np.indices(brain.flair.shape)[::-1], 0, -1)
+    )
+    left = (points - atlas.apply(brain.mirror, points)) @ brain.grid.to_patient[:3, 0] > 0
+    share = left[brain.flair].mean()
+    return np.asarray(np.where(left, share > 0.1, share < 0.9))
+
+
+def _grown_from(seed: Mask, abnormal: Mask, allowed: Mask, grid: Grid) -> Mask:
+    """The abnormal parts that touch the seed, without thin leaks or enclosed holes."""
+    radius = [max(1, round(_THINNEST_MM / 2 / mm)) for mm in grid.spacing]
+    solid = sitk.BinaryMorphologicalOpening(
+        sitk.GetImageFromArray(abnormal.astype(np.uint8)), radius
+    )
+    labels = sitk.GetArrayFromImage(sitk.ConnectedComponent(solid))
+    joined = np.isin(labels, labels[seed & (labels > 0)]).astype(np.uint8)
+    return (
+        sitk.GetArrayFromImage(sitk.BinaryFillhole(sitk.GetImageFromArray(joined))) > 0
+    ) & allowed

@@ -1,0 +1,103 @@
+"""Series of volumes, as diffusion and perfusion scans are, from any source."""
+
+import subprocess
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from brainseg import limits
+from brainseg.align.grids import Grid
+from brainseg.errors import BrainSegError
+from brainseg.read.dicom_folder import choose_series, series_at
+from brainseg.read.dicom_series import DicomSeries
+from brainseg.read.image_file import is_image_file, read_any_file
+
+
+@dataclass(frozen=True)
+class Volumes:
+    """`values` is (volume, z, y, x). `b_table` holds the text of a bval and a bvec file."""
+
+    values: NDArray[np.float32]
+    grid: Grid
+    header: dict[str, str]
+    b_table: tuple[str, str] | None = None
+    series: DicomSeries | None = None
+
+
+def read_volumes(
+    source: str | Path | sitk.Image, sequence: str, wanted: str | None = None
+) -> Volumes:
+    if isinstance(source, sitk.Image):
+        return _volumes_of(source)
+    path = Path(source)
+    if is_image_file(path) and not path.is_dir():
+        return _from_file(path)
+    return _from_dicom(choose_series(series_at(path), path, sequence, wanted))
+
+
+def _volumes_of(image: sitk.Image) -> Volumes:
+    limits.check_size((*image.GetSize(), image.GetNumberOfComponentsPerPixel()), "The series")
+    values = np.nan_to_num(
+        sitk.GetArrayViewFromImage(image).astype(np.float32), copy=False, posinf=0, neginf=0
+    )
+    header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    if image.GetDimension() == 4:
+        return Volumes(values, Grid.of(image[:, :, :, 0]), header)
+    return Volumes(
+        np.moveaxis(values.reshape(*image.GetSize()[::-1], -1), -1, 0), Grid.of(image), header
+    )
+
+
+def _from_file(path: Path) -> Volumes:
+    stem = path.name[: path.name.lower().removesuffix(".gz").rindex(".")].lower()
+    beside = {other.name.lower(): other for other in path.parent.iterdir()}
+    found = [
+        beside.get(f"{stem}.{kind}") or beside.get(f"{stem}.{kind}s") for kind in ("bval", "bvec")
+    ]
+    volumes = _volumes_of(read_any_file(path))
+    return with_b_table(volumes, found[0], found[1]) if found[0] and found[1] else volumes
+
+
+def with_b_table(volumes: Volumes, bval: Path, bvec: Path) -> Volumes:
+    return replace(
+        volumes,
+        b_table=(bval.read_text("utf-8-sig", "replace"), bvec.read_text("utf-8-sig", "replace")),
+    )
+
+
+def _from_dicom(series: DicomSeries) -> Volumes:
+    """dcm2niix knows each vendor's mosaics and private gradient tags."""
+    import dcm2niix
+
+    limits.check_size(series.size, f"DICOM {series}")
+    with tempfile.TemporaryDirectory(prefix="brainseg-") as scratch:
+        files = Path(scratch, "dicom")
+        files.mkdir()
+        for number, path in enumerate(dict.fromkeys(item.path for item in series.unsorted)):
+            (files / f"{number}.dcm").write_bytes(path.read_bytes())
+        command = [
+            dcm2niix.bin,
+            "-g",
+            "i",
+            "-b",
+            "n",
+            "-z",
+            "n",
+            "-f",
+            "series",
+            "-o",
+            scratch,
+            str(files),
+        ]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        made = [path for path in Path(scratch).glob("*.nii") if not path.stem.endswith("_ADC")]
+        if done.returncode or len(made) != 1 or "Interslice distance varies" in done.stdout:
+            raise BrainSegError(
+                f"DICOM {series} does not make one series of whole volumes. Files may be missing "
+                "or damaged, or it may hold several echoes."
+            )
+        return replace(_from_file(made[0]), series=series)
