@@ -52,6 +52,7 @@ set(SHARED_SCRIPTS
   brainseg/networks/inputs.py
   brainseg/networks/model.py
   brainseg/networks/unet.py
+  brainseg/paths.py
   brainseg/pipeline.py
   brainseg/predict/__init__.py
   brainseg/predict/contrast.py

@@ -1,4 +1,5 @@
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 from dipy.core.gradients import gradient_table
@@ -80,6 +81,8 @@ def test_nrrd_diffusion_and_tensor_volumes(tmp_path, write):
         ({"b": B[:-3], "vectors": VECTORS[:-3]}, "14 entries for 17 volumes"),
         ({"b": B[:-1], "vectors": VECTORS[:-1]}, "16 entries for 17 volumes"),
         ({"vectors": VECTORS[:-1]}, "does not match itself"),
+        ({"b": B * 1e6}, "s/mm²"),
+        ({"vectors": VECTORS * 1.4}, "unit vectors"),
         ({"b": B[::-1], "vectors": VECTORS[::-1]}, "no brighter"),
     ],
 )
@@ -108,6 +111,20 @@ def test_vendor_dicom_agrees_with_dipy(unpack, name, tmp_path):
     for key, theirs in expected.items():
         ours = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / f"{key}.nii.gz"))[brain][::5]
         assert np.median(np.abs(ours - theirs) / (theirs + 1e-12)) < 0.001
+
+
+@pytest.mark.parametrize("lost", [range(508, 521), range(88, 128), range(20, 521, 40)])
+def test_a_series_with_files_missing_is_refused(unpack, tmp_path, lost):
+    for path in unpack("diffusion/canon-oblique").rglob("*.dcm"):
+        if pydicom.dcmread(path, specific_tags=["InstanceNumber"]).InstanceNumber not in lost:
+            (tmp_path / path.name).symlink_to(path)
+    with pytest.raises(brainseg.BrainSegError, match="missing"):
+        brainseg.dti(tmp_path, correct=False)
+
+
+def test_nrrd_directions_follow_the_space_and_the_measurement_frame(tmp_path):
+    directions = diffusion_of(read_volumes(dwi_nrrd(tmp_path / "dwi.nrrd"), "dwi")).directions
+    assert directions == pytest.approx(VECTORS[:, [1, 0, 2]] * (-1, -1, 1))
 
 
 @pytest.fixture(scope="module")

@@ -6,12 +6,12 @@ import sys
 import pytest
 
 from brainseg import BrainSegError
-from brainseg.write.folder import MANIFEST, replacing_folder
+from brainseg.write.folder import replacing_folder
 from builders import contents
 
 
 def write(out, **files):
-    with replacing_folder(out) as folder:
+    with replacing_folder(out, "test") as folder:
         (folder / "masks").mkdir()
         for name, text in files.items():
             (folder / "masks" / name).write_text(text)
@@ -28,7 +28,7 @@ def test_a_rerun_replaces_its_own_files_and_no_others(tmp_path, foreign):
     for name, text in foreign.items():
         (out / name).write_bytes(text)
     write(out, a="new")
-    assert contents(out).keys() == {"masks/a", MANIFEST, *foreign}
+    assert contents(out).keys() == {"masks/a", ".brainseg-test.json", *foreign}
     assert visible(out) == {"masks/a": b"new"} | foreign
     assert list(tmp_path.iterdir()) == [out]
 
@@ -44,10 +44,25 @@ def test_edited_and_foreign_files_are_never_overwritten(tmp_path):
     assert visible(tmp_path) == {"masks/a": b"corrected", "masks/b": b"drawn elsewhere"}
 
 
+def test_inputs_and_other_commands_results_are_kept(tmp_path):
+    write(tmp_path, a="map")
+    with replacing_folder(tmp_path, "another", [tmp_path / "masks/a"]) as folder:
+        (folder / "b").write_text("contour")
+    with (
+        pytest.raises(BrainSegError, match="The input"),
+        replacing_folder(tmp_path, "another", [tmp_path / "b"]),
+    ):
+        pass
+    assert visible(tmp_path) == {"masks/a": b"map", "b": b"contour"}
+
+
 def test_a_full_disk_leaves_the_earlier_result(tmp_path):
     write(tmp_path, a="old")
     before = contents(tmp_path)
-    with pytest.raises(BrainSegError, match="No space left"), replacing_folder(tmp_path) as folder:
+    with (
+        pytest.raises(BrainSegError, match="No space left"),
+        replacing_folder(tmp_path, "test") as folder,
+    ):
         (folder / "half").touch()
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     assert contents(tmp_path) == before
@@ -62,7 +77,7 @@ def hook(event, _):
     if event in ("open", "os.rename", "os.remove", "os.rmdir", "os.mkdir") and not next(steps):
         os._exit(9)
 sys.addaudithook(hook)
-with replacing_folder(Path(sys.argv[1])) as folder:
+with replacing_folder(Path(sys.argv[1]), "test") as folder:
     (folder / "masks").mkdir()
     (folder / "masks/a").write_text("new")
     (folder / "masks/b").write_text("new")

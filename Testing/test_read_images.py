@@ -1,4 +1,5 @@
 import gzip
+import re
 import shutil
 import struct
 
@@ -11,7 +12,7 @@ from pydicom.fileset import FileSet
 from pydicom.uid import generate_uid
 
 from brainseg import BrainSegError, export_rtstruct, limits
-from brainseg.read.dicom_series import Slice, _decode
+from brainseg.read.dicom_series import stored_values
 from brainseg.read.scan import read_scans
 from brainseg.read.sequences import guess_sequence
 from builders import edit_series, like, noise, run_tool, same_voxels, turned, volume, write_series
@@ -53,7 +54,7 @@ def test_an_untidy_export_folder(tmp_path):
     )
     dose = write_series(tmp_path / "dose", noise())
     edit_series(dose, lambda d, _: setattr(d, "Modality", "RTDOSE"))
-    FileSet().write(tmp_path / "disc")
+    FileSet().write(tmp_path)
     (tmp_path / "Thumbs.db").write_bytes(b"\xd0\xcf" * 300)
     (tmp_path / "empty").touch()
     assert_same(read(tmp_path))
@@ -72,6 +73,38 @@ def test_a_series_is_matched_by_description_or_asked_for(tmp_path):
         read(tmp_path)
     assert_same(read(tmp_path, t1c="3"))
     assert_same(read(tmp_path, t1c="2"), noise())
+
+
+def test_another_series_damage_does_not_block_the_folder(tmp_path):
+    series = write_series(tmp_path / "elsewhere", OBLIQUE)
+    edit_series(series, lambda d, _: setattr(d, "SpacingBetweenSlices", 0))
+    edit_series(write_series(tmp_path / "exam/t2", noise(), "T2"), lambda d, _: d.pop("PixelData"))
+    edit_series(
+        write_series(tmp_path / "exam/x", noise()),
+        lambda d, _: setattr(d, "ImagePositionPatient", ["", "", ""]),
+    )
+    (tmp_path / "exam/link").symlink_to(series)
+    (tmp_path / "exam/loop").symlink_to(tmp_path / "exam")
+    assert_same(read(tmp_path / "exam"))
+
+
+def test_one_series_cannot_serve_two_sequences(tmp_path):
+    with pytest.raises(BrainSegError, match="no FLAIR of its own"):
+        read_scans(dict.fromkeys(("t1c", "flair"), write_series(tmp_path, noise())), {})
+
+
+def test_files_that_itk_would_misread(tmp_path):
+    for name in ("a.nii", "a.nii.gz", "b.mha"):
+        sitk.WriteImage(OBLIQUE, tmp_path / name)
+    with pytest.raises(BrainSegError, match="mix them up"):
+        read(tmp_path / "a.nii.gz")
+    (tmp_path / "b.mha").write_bytes(
+        re.sub(rb"TransformMatrix.*\n", b"", (tmp_path / "b.mha").read_bytes())
+    )
+    with pytest.raises(BrainSegError, match="left and right are unknown"):
+        read(tmp_path / "b.mha")
+    with pytest.raises(BrainSegError, match="not valid UTF-8"):
+        read((tmp_path / "a.nii").rename(tmp_path / "caf\udce9.nii"))
 
 
 def test_two_patients_are_refused(tmp_path):
@@ -116,11 +149,14 @@ def test_a_cut_off_slice_is_refused(tmp_path, kept):
         read(tmp_path)
 
 
-def test_each_slice_has_its_own_rescale(tmp_path):
+@pytest.mark.parametrize("compressed", [False, True])
+def test_each_slice_has_its_own_rescale(tmp_path, compressed):
     edit_series(
         write_series(tmp_path, OBLIQUE),
         lambda d, i: d.update({"RescaleSlope": 1 + i / 2, "RescaleIntercept": i}),
     )
+    for path in tmp_path.iterdir() if compressed else []:
+        run_tool("dcmcjpeg", path, path)
     index = np.arange(6)[:, None, None]
     assert np.array_equal(
         sitk.GetArrayFromImage(read(tmp_path)),
@@ -151,9 +187,7 @@ def test_real_multi_frame_encodings_decode_alike_but_have_no_position(unpack):
     folder = unpack("dicom/enhanced-mr-five-encodings")
     expected = pydicom.dcmread(next(folder.rglob("emri_small.dcm"))).pixel_array
     for path in folder.rglob("*.dcm"):
-        assert np.array_equal(
-            _decode(Slice(path, "", "", 1, None, None, (64, 64), (1, 0))), expected
-        )
+        assert np.array_equal(stored_values(path), expected)
     with pytest.raises(BrainSegError, match="where they lie"):
         read(folder)
 
@@ -218,6 +252,7 @@ def test_nifti_with_one_volume_in_4d(tmp_path):
     [
         ([NO_QFORM, NO_SFORM], "left and right are unknown"),
         ([NO_QFORM, (284, "<f", 0.3)], "sheared|damaged"),
+        ([(254, "<h", 2), (292, "<f", 21.4)], "disagrees with its qform"),
         ([(42, "<3h", 2000, 2000, 2000)], "limit"),
         ([(40, "<5h", 4, 50, 40, 3, 2)], "2 volumes"),
         ([(46, "<h", 1)], "2D"),
@@ -281,6 +316,7 @@ def test_too_many_files(tmp_path, monkeypatch):
                 "T1w Gd",
                 "t1_mpr_KM",
                 "pre-op T1c",
+                "T1 GD pre-SRS",
                 "T1 FLAIR post",
             ],
         ),
@@ -293,6 +329,11 @@ def test_too_many_files(tmp_path, monkeypatch):
                 "T1 w/o contrast",
                 "T1 non-contrast",
                 "T1 cor",
+                "T1 posterior fossa",
+                "T1 postRT",
+                "3D T1 C-",
+                "T1 no IV contrast",
+                "T1 vor KM",
             ],
         ),
         ("flair", ["T2 FLAIR", "t2_tirm_dark-fluid", "FLAIR post"]),

@@ -76,6 +76,24 @@ def test_another_frame_or_patient_is_refused(tmp_path, ring, fields, cause):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    ("drawn", "filled"), [([2, 14], [2, 14]), ([2, 3, 4, 5, 8, 11, 14], range(2, 15))]
+)
+def test_distant_planes_stay_apart_and_thick_ones_join(tmp_path, drawn, filled):
+    image, array = noise((18, 20, 20)), np.zeros((18, 20, 20), np.uint8)
+    array[drawn, 5:9, 5:9] = 1
+    export_rtstruct(
+        write_series(tmp_path / "a", image, **FRAME), {"x": like(image, array)}, tmp_path / "rs.dcm"
+    )
+    dataset = pydicom.dcmread(tmp_path / "rs.dcm")
+    del dataset.RTROIObservationsSequence
+    dataset.save_as(tmp_path / "rs.dcm")
+    mask = masks_of(
+        write_series(tmp_path / "b", image, **FRAME), tmp_path / "rs.dcm", tmp_path / "out"
+    )["x"]
+    assert np.flatnonzero(sitk.GetArrayFromImage(mask).any((1, 2))).tolist() == list(filled)
+
+
 def test_a_cut_off_file_is_refused(tmp_path, ring):
     whole = (tmp_path / "rs.dcm").read_bytes()
     (tmp_path / "rs.dcm").write_bytes(whole[: len(whole) * 3 // 4])

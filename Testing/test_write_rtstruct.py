@@ -259,6 +259,14 @@ def test_a_mask_in_another_axis_order_lands_in_the_same_place(tmp_path):
     [
         (volume(L_SHAPE.astype(np.uint8), origin=(5, 11.25, 30)), "outside the images"),
         (volume((L_SHAPE * Z).astype(np.uint8)), "several values"),
+        (
+            volume(
+                (L_SHAPE & (Z == 1) | (X > 30) & (Y > 30) & (Z == 4)).astype(np.uint8),
+                (0.7, 0.9, 0.3),
+                (-20.5, 11.25, 31.7),
+            ),
+            "between the slices",
+        ),
         (volume(np.zeros(SHAPE, np.uint8)), "empty"),
     ],
 )
@@ -274,5 +282,5 @@ def test_export_replaces_only_its_own_files(tmp_path):
     path, mask = export(tmp_path, L_SHAPE)
     export_rtstruct(tmp_path / "series", {"Again": mask}, path)
     assert pydicom.dcmread(path).StructureSetROISequence[0].ROIName == "Again"
-    with pytest.raises(BrainSegError, match="not a structure set from BrainSeg"):
+    with pytest.raises(BrainSegError, match="not a draft from BrainSeg"):
         export_rtstruct(tmp_path / "series", {"GTV": mask}, tmp_path / "series/0001.dcm")

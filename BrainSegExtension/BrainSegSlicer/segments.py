@@ -163,9 +163,7 @@ def volume_cm3(node: Node, segment_id: str) -> float:
 def _checksum(node: Node, segment_id: str) -> str:
     """Of the voxels relative to their own box, which saving and loading may renumber."""
     indices = _voxel_indices(_own_labelmap(node, segment_id))
-    return hashlib.sha256(
-        np.ascontiguousarray(indices - indices.min(0, initial=np.inf))
-    ).hexdigest()
+    return hashlib.sha256((indices - indices.min(0, initial=np.inf)).tobytes()).hexdigest()
 
 
 def algorithm(node: Node, segment_id: str) -> str:

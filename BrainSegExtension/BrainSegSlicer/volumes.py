@@ -46,8 +46,9 @@ def local_voxels(volume: Node) -> Voxels:
 
 
 def _diffusion_header(volume: Node) -> dict[str, str]:
-    header = {"NRRD_space": "right-anterior-superior"}
-    if volume.IsA("vtkMRMLDiffusionWeightedVolumeNode"):
+    is_tensor = volume.IsA("vtkMRMLDiffusionTensorVolumeNode")
+    header = {"space": "right-anterior-superior", "kinds": "3D-matrix" if is_tensor else "list"}
+    if not is_tensor:
         frame = vtk.vtkMatrix4x4()
         volume.GetMeasurementFrameMatrix(frame)
         to_ras = (_to_world(volume) @ slicer.util.arrayFromVTKMatrix(frame))[:3, :3]

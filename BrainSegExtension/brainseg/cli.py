@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +21,8 @@ _IMAGE_HELP = "An image is a DICOM folder, or a NIfTI, NRRD or MetaImage file."
 def run() -> NoReturn:
     # Collecting garbage while torch is imported, and again at exit, would take a fifth of a run.
     gc.set_threshold(500_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     status = main()
     gc.freeze()
     sys.exit(status)

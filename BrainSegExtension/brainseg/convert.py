@@ -1,15 +1,17 @@
 """Masks to RTSTRUCT and back."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
 
 import pydicom
 import SimpleITK as sitk
-from pydicom.misc import is_dicom
 
 from brainseg.align.grids import Grid
 from brainseg.errors import BrainSegError
+from brainseg.read.dicom_folder import patient_of
+from brainseg.read.dicom_series import DicomSeries
 from brainseg.read.image_file import read_image_file
 from brainseg.read.rtstruct import read_rtstruct
 from brainseg.read.scan import DicomSource, ImageSource, StrPath, read_series
@@ -46,8 +48,8 @@ def export_rtstruct(
     types, colours, algorithms = types or {}, colours or {}, algorithms or {}
     if unknown := {*types, *colours, *algorithms} - {name for name, _ in named}:
         raise BrainSegError(f"There is no mask named {', '.join(sorted(unknown))}.")
-    _check_replaceable(Path(out))
     target = read_series(images, series)
+    _check_replaceable(Path(out), target)
     grid = Grid(target.size, target.to_patient)
     rois, empty = [], []
     for (name, source), colour in zip(named, cycle(_COLOURS), strict=False):
@@ -75,17 +77,19 @@ def _one_of(allowed: tuple[str, ...], value: str) -> str:
     return value.strip().upper()
 
 
-def _check_replaceable(out: Path) -> None:
+def _check_replaceable(out: Path, series: DicomSeries) -> None:
     if out.is_dir():
         raise BrainSegError(f"{out} is a folder. Give the name of the file to write.")
-    if out.exists() and out.stat().st_size:
-        header = (
-            pydicom.dcmread(out, stop_before_pixels=True) if is_dicom(out) else pydicom.Dataset()
-        )
-        if (header.get("Modality"), header.get("Manufacturer")) != ("RTSTRUCT", MANUFACTURER):
-            raise BrainSegError(
-                f"{out} exists and is not a structure set from BrainSeg. Choose another name."
-            )
+    if not (out.exists() and out.stat().st_size):
+        return
+    with suppress(Exception):  # whatever cannot be read is not ours either
+        header = pydicom.dcmread(out, stop_before_pixels=True)
+        is_draft = (header.Manufacturer, header.ApprovalStatus) == (MANUFACTURER, "UNAPPROVED")
+        if is_draft and patient_of(header) == patient_of(series.header):
+            return
+    raise BrainSegError(
+        f"{out} exists and is not a draft from BrainSeg for this patient. Choose another name."
+    )
 
 
 def import_rtstruct(
@@ -99,7 +103,7 @@ def import_rtstruct(
     target = read_series(images, series)
     stems = UniqueNames(200)
     written: list[tuple[str, Path | None]] = []
-    with replacing_folder(Path(out)) as folder:
+    with replacing_folder(Path(out), "import") as folder:
         for name, mask in read_rtstruct(Path(rtstruct), target):
             if mask is None or not volume_cm3(mask):
                 written.append((name, None))

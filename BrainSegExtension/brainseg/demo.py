@@ -22,7 +22,7 @@ def run_demo(out: Path, device: str, progress: ProgressCallback) -> Result:
         StudyInstanceUID=new_uid(),
         FrameOfReferenceUID=new_uid(),
     )
-    with replacing_folder(out) as folder:
+    with replacing_folder(out, "demo") as folder:
         exam = folder / "simulated-exam"
         write_mr_series(
             exam,

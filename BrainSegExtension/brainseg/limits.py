@@ -11,9 +11,9 @@ MAX_CONTOUR_POINTS = 5_000_000
 MIN_SLICES = 3
 
 
-def check_size(size: Sequence[int], name: object) -> None:
+def check_size(size: Sequence[int], name: object, least_slices: int = MIN_SLICES) -> None:
     shape = " x ".join(map(str, size))
-    if len(size) < 3 or min(size[:3]) < MIN_SLICES:
+    if len(size) < 3 or min(size[:3]) < least_slices:
         raise BrainSegError(f"{name} is a 2D image ({shape}). A 3D volume is needed.")
     if math.prod(size) > MAX_VOXELS:
         raise BrainSegError(

@@ -6,6 +6,8 @@ from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
+import SimpleITK as sitk
+
 from brainseg.align.grids import Grid, in_lps_order
 from brainseg.align.sequences import align_sequences
 from brainseg.errors import BrainSegError
@@ -47,7 +49,9 @@ def segment(
     if out == "":
         raise BrainSegError("The name of the output folder is empty.")
     steps = Steps(progress)
-    with replacing_folder(Path(out)) if out is not None else nullcontext() as folder:
+    files = [Path(source) for source in inputs.values() if not isinstance(source, sitk.Image)]
+    output = nullcontext() if out is None else replacing_folder(Path(out), "segment", files)
+    with output as folder:
         doing = "Correcting and fitting the diffusion images" if "dwi" in inputs else "Reading"
         with steps.step("read", 0.0, doing), ThreadPoolExecutor(1) as pool:
             loading = pool.submit(import_module, "torch")  # as slow as reading, so they overlap

@@ -13,7 +13,7 @@ MODULES = ["VestibularSchwannoma", "ResectionCavity", "GbmDti"]
 def application(tmp_path_factory):
     desktop = Desktop(tmp_path_factory.mktemp("launcher"))
     yield desktop
-    importlib.import_module("BrainSegSlicer.logic").shared_worker().stop()
+    desktop.quit()
 
 
 @pytest.fixture

@@ -96,6 +96,9 @@ class Desktop:
         self.folder_answer, self.consents = "", False
         self.background = self.module = None
 
+    def quit(self):
+        pythonqt.unwrap(slicer.app).aboutToQuit.emit()
+
     def _start_scene(self):
         slicer.mrmlScene = scene = slicer.vtkMRMLScene()
         self.application_logic = slicer.vtkSlicerApplicationLogic()

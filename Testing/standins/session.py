@@ -39,7 +39,7 @@ def main(module, *inputs):
             )
             panel.selectors[name].setCurrentNode(volume)
         seconds, stalls = zip(*(click_segment(panel) for _ in range(3)), strict=True)
-        slicer.app._target.aboutToQuit.emit()
+        desktop.quit()
     assert not desktop.messages, desktop.messages
     print(json.dumps({"second_click": seconds[1], "stall": max(stalls)}))
 

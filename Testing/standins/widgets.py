@@ -18,6 +18,10 @@ class ctkCollapsibleButton(QtWidgets.QGroupBox):
     text = Property(str, QtWidgets.QGroupBox.title, QtWidgets.QGroupBox.setTitle)
     collapsed = stored(bool, "collapsed", False)
 
+    def showEvent(self, _event):
+        for child in self.findChildren(QtWidgets.QWidget) if self.collapsed else []:
+            child.hide()
+
 
 class qMRMLNodeComboBox(QtWidgets.QWidget):
     """Like the real one, it falls to a neighbour when its node goes, and to None with its scene."""

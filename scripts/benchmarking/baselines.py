@@ -133,7 +133,7 @@ def ermis(paths: list[str]) -> None:
     """200 slices of 200 x 200 in each of three planes."""
     image, network = standardised(paths, (1, 1, 1), (200, 200, 200)), Ermis().eval()
     for axis in (1, 2, 3):
-        for batch in image.movedim(axis, 0).split(4):
+        for batch in torch.split(image.movedim(axis, 0), 4):
             network(batch.contiguous())
 
 

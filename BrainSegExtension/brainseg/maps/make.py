@@ -65,19 +65,19 @@ def dti(
     series: str | None = None,
 ) -> dict[str, sitk.Image]:
     """The maps p, q, fa, md, adc and s0, in mm²/s, also written into `out` if that is given."""
-    return _written(make_maps("dwi", dwi, series, MapOptions(bval, bvec, correct)), out)
+    return _written(make_maps("dwi", dwi, series, MapOptions(bval, bvec, correct)), out, "dti")
 
 
 def perfusion(
     dsc: ImageSource, out: StrPath | None = None, *, series: str | None = None
 ) -> dict[str, sitk.Image]:
     """The maps baseline and rcbv, also written into `out` if that is given."""
-    return _written(make_maps("dsc", dsc, series, MapOptions()), out)
+    return _written(make_maps("dsc", dsc, series, MapOptions()), out, "perfusion")
 
 
-def _written(maps: dict[str, Scan], out: StrPath | None) -> dict[str, sitk.Image]:
+def _written(maps: dict[str, Scan], out: StrPath | None, command: str) -> dict[str, sitk.Image]:
     if out is not None:
-        with replacing_folder(Path(out)) as folder:
+        with replacing_folder(Path(out), command) as folder:
             for name, scan in maps.items():
                 write_image(scan.image, folder / f"{name}.nii.gz")
     return {name: scan.image for name, scan in maps.items()}

@@ -19,6 +19,7 @@ from brainseg.atlas import Matrix
 from brainseg.maps.tensor import foreground
 from brainseg.read.diffusion import Diffusion
 
+_UNMOVED: Matrix = np.eye(4)
 _POINTS = 30_000
 _SIGMAS = (2.0, 1.0, 0.6)
 _ITERATIONS = 12
@@ -32,7 +33,7 @@ def correct(diffusion: Diffusion) -> Diffusion:
     values, directions = diffusion.values.copy(), diffusion.directions.copy()
     to_patient = diffusion.grid.to_patient
     for index, motion in enumerate(estimate(diffusion)):
-        if not np.array_equal(motion, np.eye(4)):
+        if motion is not _UNMOVED:
             # Compressing an image piles its signal up.
             values[index] = _warped(values[index], motion, sitk.sitkBSpline) * np.linalg.det(motion)
             directions[index] = directions[index] @ _rotation(
@@ -45,7 +46,7 @@ def estimate(diffusion: Diffusion) -> list[Matrix]:
     """For each volume, the matrix from the first b0's voxel indices to its own."""
     first = diffusion.values[np.argmin(diffusion.b)]
     head = np.argwhere(foreground(first))[::50, ::-1]
-    motions = [np.eye(4) for _ in diffusion.b]
+    motions = [_UNMOVED] * len(diffusion.b)
     if not np.ptp(first):
         return motions
 
@@ -54,7 +55,7 @@ def estimate(diffusion: Diffusion) -> list[Matrix]:
 
     for shell in _shells(diffusion.b):
         volumes, weighted = diffusion.values[shell], diffusion.b[shell[0]] > 0
-        found, aligned = [np.eye(4)] * len(shell), volumes if weighted else first[None]
+        found, aligned = [_UNMOVED] * len(shell), volumes if weighted else first[None]
         for sigma in _SIGMAS:
             matcher = _Matcher(aligned, sigma)
             found = [
@@ -64,7 +65,7 @@ def estimate(diffusion: Diffusion) -> list[Matrix]:
                 aligned = np.stack(
                     [_warped(v, m, sitk.sitkLinear) for v, m in zip(volumes, found, strict=True)]
                 )
-        to_mean = np.eye(4)
+        to_mean = _UNMOVED
         if weighted:
             to_mean = _to_shell_mean(
                 first,
@@ -74,10 +75,10 @@ def estimate(diffusion: Diffusion) -> list[Matrix]:
                 diffusion.grid,
                 head.mean(0),
             )
-            to_mean = to_mean if shift(to_mean) > _STILL_SHELL else np.eye(4)
+            to_mean = to_mean if shift(to_mean) > _STILL_SHELL else _UNMOVED
         for index, motion in zip(shell, found, strict=True):
             motions[index] = (
-                motion @ to_mean if shift(motion @ to_mean) > _STILL_VOLUME else np.eye(4)
+                motion @ to_mean if shift(motion @ to_mean) > _STILL_VOLUME else _UNMOVED
             )
     return motions
 

@@ -44,8 +44,8 @@ def fit_maps(diffusion: Diffusion) -> dict[str, sitk.Image]:
 
 
 def tensor_maps(components: NDArray[np.float32], grid: Grid) -> dict[str, sitk.Image]:
-    """From a ready tensor: 9 components, or the 6 of its upper triangle."""
-    upper = components[[0, 1, 2, 4, 5, 8]] if len(components) == 9 else components
+    """From the nine components of a ready tensor."""
+    upper = components[[0, 1, 2, 4, 5, 8]]
     return {
         name: image_of(values.astype(np.float32), grid.to_patient)
         for name, values in _invariants(upper).items()

@@ -29,7 +29,7 @@ def _fluid_range(head: Anatomy) -> tuple[float, float]:
     return dark, bright
 
 
-def looks_like_t2(head: Anatomy) -> bool:
+def _looks_like_t2(head: Anatomy) -> bool:
     dark, bright = _fluid_range(head)
     return dark > 0.7 and bright > 1.4
 
@@ -57,7 +57,7 @@ def shows_contrast_agent(image: sitk.Image, head: Anatomy) -> bool:
 
 def check_t1_weighted(head: Anatomy) -> None:
     brain = head.level(*_BRAIN)
-    if not brain > 0 or looks_like_t2(head) or head.level(Region.CSF) > 0.9 * brain:
+    if not brain > 0 or _looks_like_t2(head) or head.level(Region.CSF) > 0.9 * brain:
         raise CannotJudgeError(
             "The image given as T1 with contrast is not T1-weighted: its fluid is not darker than "
             "the brain. It may be a T2 or a CT."
@@ -94,7 +94,7 @@ def mistaken_sequences(heads: dict[str, Anatomy], brain: dict[str, Values]) -> d
             resembles = "a copy of the T1 with contrast"
         elif name == "t2" and sum(_fluid_range(heads[name])) < 1.9:
             resembles = "a T1 or a FLAIR"
-        elif name != "t2" and looks_like_t2(heads[name]):
+        elif name != "t2" and _looks_like_t2(heads[name]):
             resembles = "a T2"
         elif name == "t1" and likeness < 0.05:
             resembles = "a FLAIR"

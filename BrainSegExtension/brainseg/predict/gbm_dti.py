@@ -6,7 +6,6 @@ from brainseg.align.grids import Grid, values_on
 from brainseg.align.rigid import Registration
 from brainseg.atlas import Matrix, Region
 from brainseg.errors import CannotJudgeError
-from brainseg.predict.contrast import looks_like_t2
 from brainseg.predict.glioma import on_reference, tissue_maps
 from brainseg.predict.job import Job, Prediction
 from brainseg.predict.price_rule import Brain, Volume, price_regions
@@ -26,16 +25,19 @@ def predict(job: Job) -> Prediction:
             "Part of the lesion looks like a resection cavity and was left out of every structure."
         )
         findings.append(Finding("cavity_seen", message))
-    by_rule = [key for key in ("p", "q") if key not in maps and key in job.images]
+    by_rule: list[str] = [key for key in ("p", "q") if key not in maps and key in job.images]
     if by_rule:
         p, q = (values_on(job.images[name], grid) for name in ("p", "q"))
-        if not looks_like_t2(job.heads["p"]):
-            raise CannotJudgeError(
-                "The p map's ventricles are not bright. The p and q maps may be swapped."
-            )
         brain = rule_brain(job, grid, maps)
+        _check_is_p(p, brain)
         regions = price_regions(p, q, brain)
         maps |= {key: regions[key].astype(np.float32) for key in by_rule}
+        for key in (key for key in by_rule if brain.flair.any() and not regions[key].any()):
+            message = (
+                f"The tumour's {key} is within Price's threshold of the other side, so no {key} "
+                "region was drawn."
+            )
+            findings.append(Finding("threshold_not_met", message))
         if brain.flair.any() and (covered := (p[brain.flair] > 0).mean()) < _LEAST_COVERED:
             message = (
                 f"The diffusion maps cover only {covered:.0%} of the lesion, so p and q are "
@@ -50,6 +52,13 @@ def predict(job: Job) -> Prediction:
         )
     wanted = {key: values for key, values in maps.items() if key in ("flair", "core", "p", "q")}
     return Prediction(on_reference(wanted, grid, job.grid), findings, by_rule)
+
+
+def _check_is_p(p: Volume, brain: Brain) -> None:
+    """Fluid has far more p than brain has, and less q."""
+    fluid, tissue = (p[region & (p > 0)] for region in (brain.ventricles, brain.tissue))
+    if len(fluid) > 100 and np.median(fluid) < np.median(tissue):
+        raise CannotJudgeError("The p map's ventricles are dark. The p and q maps may be swapped.")
 
 
 def rule_brain(job: Job, grid: Grid, maps: dict[str, Volume]) -> Brain:

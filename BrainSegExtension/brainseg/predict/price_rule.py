@@ -1,7 +1,8 @@
 """The p and q regions by the thresholds of Price et al. 2006, against the mirrored opposite side.
 
 Gross tumour has q more than 12% below that side; infiltrated brain has p more than 10% above it.
-The thresholds were found for regions, not voxels, so both sides are smoothed before they compare.
+The thresholds were found for regions, not voxels. So the visible tumour must pass them as a whole,
+and its extent is then found with both sides smoothed alike.
 """
 
 from dataclasses import dataclass
@@ -17,8 +18,8 @@ from brainseg.atlas import Matrix
 Volume = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
-_Q_BELOW, _P_ABOVE = 0.88, 1.10
-_OWN_SIGMA_MM, _OPPOSITE_SIGMA_MM, _WIDE_SIGMA_MM = 2.0, 4.0, 14.0
+_Q_CHANGE, _P_CHANGE = -0.12, 0.10
+_EDGE_SIGMA_MM, _REGION_SIGMA_MM, _WIDE_SIGMA_MM = 2.0, 5.0, 14.0
 _P_REACH_MM, _Q_REACH_MM = 15.0, 10.0
 _THINNEST_MM = 3.0
 # Outside the tumour, p this far above normal brain's is a sulcus that the anatomy network missed.
@@ -46,21 +47,32 @@ def price_regions(p: Volume, q: Volume, brain: Brain) -> dict[str, Mask]:
     normal = brain.tissue & measured & (from_flair > 3)
     fluid = brain.ventricles | (~brain.flair & (p > _FLUID_P * np.median(p[normal])))
     usable = measured & (brain.core | ((brain.tissue | brain.flair) & ~fluid))
-    p_ratio, q_ratio = (
-        _against_opposite(values, usable, normal & ~fluid, brain) for values in (p, q)
-    )
-
     allowed = usable & _hemispheres_of_tumour(brain)
+
+    def region(values: Volume, change: float, seed: Mask, reach: Mask) -> Mask:
+        def differs(own: Volume, opposite: Volume) -> Mask:
+            return np.asarray((own / opposite - 1) / change > 1)
+
+        opposite = _opposite_side(values, normal & ~fluid, brain)
+        judged = seed & usable
+        if not (judged.any() and differs(values[judged].mean(), opposite[judged].mean())):
+            return np.zeros_like(seed)
+        # Wide smoothing spreads a strong change past its edge, so there a closer look must agree.
+        own, close = (
+            _local_mean(values, usable, sigma, opposite, brain.grid)
+            for sigma in (_REGION_SIGMA_MM, _EDGE_SIGMA_MM)
+        )
+        abnormal = differs(own, opposite) & (seed | differs(close, opposite))
+        # A core that passes counts whole: where it faces cortex, whose q is low anyway, no part of
+        # it could pass by itself.
+        abnormal |= brain.core
+        return _grown_from(seed, abnormal & allowed & reach, allowed, brain.grid)
+
     bulk = brain.core if brain.core.any() else brain.flair
     near_bulk = (_distance_mm(bulk, brain.grid) <= _Q_REACH_MM) & (from_flair <= _THINNEST_MM)
     return {
-        "p": _grown_from(
-            brain.flair,
-            allowed & (p_ratio > _P_ABOVE) & (from_flair <= _P_REACH_MM),
-            allowed,
-            brain.grid,
-        ),
-        "q": _grown_from(bulk, allowed & (q_ratio < _Q_BELOW) & near_bulk, allowed, brain.grid),
+        "p": region(p, _P_CHANGE, brain.flair, from_flair <= _P_REACH_MM),
+        "q": region(q, _Q_CHANGE, bulk, near_bulk),
     }
 
 
@@ -76,22 +88,20 @@ def _distance_mm(mask: Mask, grid: Grid) -> Volume:
     )
 
 
-def _against_opposite(values: Volume, usable: Mask, normal: Mask, brain: Brain) -> Volume:
+def _local_mean(
+    values: Volume, where: Mask, sigma_mm: float, fallback: Volume | float, grid: Grid
+) -> Volume:
+    total, weight = (_smoothed(v, sigma_mm, grid) for v in (np.where(where, values, 0), where))
+    return np.asarray((total + 0.02 * fallback) / (weight + 0.02), np.float32)
+
+
+def _opposite_side(values: Volume, normal: Mask, brain: Brain) -> Volume:
     """Where the opposite side is tumour too, the nearest normal brain around it stands in."""
-
-    def local_mean(where: Mask, sigma_mm: float, fallback: Volume | float) -> Volume:
-        total, weight = (
-            _smoothed(v, sigma_mm, brain.grid) for v in (np.where(where, values, 0), where)
-        )
-        return np.asarray((total + 0.02 * fallback) / (weight + 0.02), np.float32)
-
-    usual = float(values[normal].mean())
-    reference = local_mean(normal, _OPPOSITE_SIGMA_MM, local_mean(normal, _WIDE_SIGMA_MM, usual))
-    twins = Grid(brain.grid.size, brain.mirror @ brain.grid.to_patient)
-    opposite = sitk.GetArrayFromImage(
-        resample(image_of(reference, brain.grid.to_patient), twins, outside=usual)
-    )
-    return local_mean(usable, _OWN_SIGMA_MM, opposite) / opposite
+    grid, usual = brain.grid, float(values[normal].mean())
+    wide = _local_mean(values, normal, _WIDE_SIGMA_MM, usual, grid)
+    reference = image_of(_local_mean(values, normal, _REGION_SIGMA_MM, wide, grid), grid.to_patient)
+    twins = Grid(grid.size, brain.mirror @ grid.to_patient)
+    return sitk.GetArrayFromImage(resample(reference, twins, outside=usual))
 
 
 def _hemispheres_of_tumour(brain: Brain) -> Mask:

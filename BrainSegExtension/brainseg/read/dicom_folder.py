@@ -4,7 +4,6 @@ import math
 import os
 import warnings
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ from brainseg.read.dicom_series import DicomSeries, Slice, slices_of
 from brainseg.tasks import title_of
 
 _IMAGE_MODALITIES = ("MR", "CT", "PT", "OT", "")
+_NOT_PIXELS = ("SpectroscopyData", "FloatPixelData", "DoubleFloatPixelData")
 _BIG_ELEMENT_BYTES = 16_384
 
 
@@ -37,12 +37,18 @@ def series_at(path: Path) -> list[DicomSeries]:
 
 
 def files_under(folder: Path) -> list[Path]:
-    walk = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    files = list(islice(walk, limits.MAX_FILES + 1))
-    if len(files) > limits.MAX_FILES:
-        raise BrainSegError(
-            f"{folder} holds more than {limits.MAX_FILES:,} files. Point at one exam."
-        )
+    files: list[Path] = []
+    visited = set()
+    for parent, children, names in os.walk(folder, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:
+            children.clear()
+            continue
+        visited.add(real)
+        files += (Path(parent, name) for name in names)
+        if len(files) > limits.MAX_FILES:
+            raise BrainSegError(
+                f"{folder} holds more than {limits.MAX_FILES:,} files. Point at one exam."
+            )
     return sorted(path for path in files if path.is_file())
 
 
@@ -56,13 +62,16 @@ def find_series(files: Iterable[Path]) -> list[DicomSeries]:
             continue
         header, slices = found
         unplaced |= not slices
+        cut_off = _is_cut_off(path, header)
         keywords = ("PatientID", "PatientName", "SeriesInstanceUID", "FrameOfReferenceUID")
         key = tuple(str(header.get(keyword, "")) for keyword in keywords)
         for item in slices:
             identity = (key, item.sop_instance_uid, item.frame_number, *item.position)
             if identity not in seen:
                 seen.add(identity)
-                _stack_for(item, header, stacks.setdefault(key, [])).unsorted.append(item)
+                stack = _stack_for(item, header, stacks.setdefault(key, []))
+                stack.unsorted.append(item)
+                stack.cut_off.extend([path] if cut_off else [])
     if unplaced and not stacks:
         raise BrainSegError(
             "The DICOM images do not say where they lie in the patient, so they cannot be used."
@@ -86,30 +95,30 @@ def _read_header(path: Path) -> tuple[Dataset, list[Slice]] | None:
     if not (is_dicom(path) or _lacks_preamble(path)):
         return None
     try:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # they quote values, which may name the patient
+        # Warnings quote values, which may name the patient.
+        with warnings.catch_warnings(action="ignore"):
             header = pydicom.dcmread(path, defer_size=_BIG_ELEMENT_BYTES, force=True)
             if str(header.get("Modality") or "") not in _IMAGE_MODALITIES or "Rows" not in header:
                 return None
-            if "LOCALIZER" in (header.get("ImageType") or ""):
+            if "LOCALIZER" in (header.get("ImageType") or "") or any(
+                k in header for k in _NOT_PIXELS
+            ):
                 return None
             slices = list(slices_of(path, header))
     except Exception as error:  # pydicom has no one error for a damaged file
         raise BrainSegError(f"The DICOM file {path} is damaged.") from error
-    _check_complete(path, header)
     return header, slices
 
 
 def _lacks_preamble(path: Path) -> bool:
-    """Some planning systems save bare data sets, which begin with an element of group 8."""
+    """Some planning systems save bare data sets, which begin with group 2 or 8."""
     with path.open("rb") as file:
         start = file.read(4)
-    return start[:2] == b"\x08\x00" and start[3:] == b"\x00"
+    return start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:] == b"\x00"
 
 
-def _check_complete(path: Path, header: Dataset) -> None:
-    """The decoder would fill a cut-off slice with zeros."""
+def _is_cut_off(path: Path, header: Dataset) -> bool:
+    """Also drops the pixels from `header`, which is kept."""
     pixels = header.get_item("PixelData", keep_deferred=True)
     length = getattr(pixels, "length", 0)  # all ones when compressed
     deflated = (
@@ -117,11 +126,9 @@ def _check_complete(path: Path, header: Dataset) -> None:
     )
     cut = length != 0xFFFFFFFF and getattr(pixels, "value_tell", 0) + length > path.stat().st_size
     bits = math.prod(header.get(keyword) or 1 for keyword in ("Rows", "Columns", "BitsAllocated"))
-    if length < bits / 8 or (cut and not deflated):
-        raise BrainSegError(
-            f"The DICOM file {path} is damaged: its pixels are cut off. Copy it again."
-        )
-    del header.PixelData
+    if pixels is not None:
+        del header.PixelData
+    return bool(length < bits / 8 or (cut and not deflated))
 
 
 def choose_series(
@@ -133,7 +140,11 @@ def choose_series(
     volumes = [s for s in found if s.size[2] >= limits.MIN_SLICES] or found[:1]
     if wanted is not None:
         keywords = ("SeriesNumber", "SeriesInstanceUID")
-        matches = [s for s in volumes if wanted in (str(s.header.get(k)) for k in keywords)]
+        matches = [
+            s
+            for s in volumes
+            if wanted.lstrip("0") in (str(s.header.get(k)).lstrip("0") for k in keywords)
+        ]
     elif len({patient_of(s.header) for s in volumes}) > 1:
         raise BrainSegError(
             f"{place} holds images of more than one patient. Point at one patient's exam."

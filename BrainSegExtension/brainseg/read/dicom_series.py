@@ -1,19 +1,23 @@
 """One DICOM series: where its slices lie, and their pixels."""
 
+import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pydicom
 import SimpleITK as sitk
-from pydicom import Dataset
+from numpy.typing import NDArray
+from pydicom import Dataset, uid
 
 from brainseg import atlas, limits
 from brainseg.align.grids import image_of
 from brainseg.atlas import Matrix
 from brainseg.errors import BrainSegError
+from brainseg.paths import for_itk
 from brainseg.read.sequences import guess_sequence
 
 # Scanners round positions; a slice further than this from its place in the stack is misplaced.
@@ -31,6 +35,7 @@ class Slice:
     """The millimetres moved by one column and by one row, as two vectors."""
     size: tuple[int, int]
     rescale: tuple[float, float]
+    instance_number: int
 
 
 def slices_of(path: Path, header: Dataset) -> Iterator[Slice]:
@@ -47,7 +52,10 @@ def slices_of(path: Path, header: Dataset) -> Iterator[Slice]:
         position = value(frame, "PlanePositionSequence", "ImagePositionPatient")
         cosines = value(frame, "PlaneOrientationSequence", "ImageOrientationPatient")
         spacing = value(frame, "PixelMeasuresSequence", "PixelSpacing")
-        if position and cosines and spacing:
+        if all(
+            values and "" not in values and None not in values
+            for values in (position, cosines, spacing)
+        ):
             row_gap, column_gap = map(float, spacing)
             slope, intercept = (
                 value(frame, "PixelValueTransformationSequence", keyword)
@@ -62,6 +70,7 @@ def slices_of(path: Path, header: Dataset) -> Iterator[Slice]:
                 np.array(cosines, float).reshape(2, 3) * [[column_gap], [row_gap]],
                 (int(header.Columns), int(header.Rows)),
                 (float(slope or 1), float(intercept or 0)),
+                int(header.get("InstanceNumber") or 0),
             )
 
 
@@ -71,6 +80,7 @@ class DicomSeries:
 
     header: Dataset
     unsorted: list[Slice]
+    cut_off: list[Path] = field(default_factory=list)
 
     def __str__(self) -> str:
         return (
@@ -106,9 +116,19 @@ class DicomSeries:
             raise BrainSegError(f"The orientation or pixel spacing of {self} is not valid.")
         return np.asarray(normal / np.linalg.norm(normal))
 
+    def height(self, item: Slice) -> float:
+        return float(item.position @ self._normal)
+
     @cached_property
     def slices(self) -> list[Slice]:
-        return sorted(self.unsorted, key=lambda item: float(item.position @ self._normal))
+        return sorted(self.unsorted, key=self.height)
+
+    def check_undamaged(self) -> None:
+        if self.cut_off:
+            raise BrainSegError(
+                f"The DICOM file {self.cut_off[0]} is damaged: its pixels are cut off. Copy it "
+                "again."
+            )
 
     @cached_property
     def to_patient(self) -> Matrix:
@@ -143,30 +163,48 @@ class DicomSeries:
 
     def read_image(self) -> sitk.Image:
         to_patient = self.to_patient
-        volume, decoded = None, None
+        self.check_undamaged()
+        decode, volume = lru_cache(1)(stored_values), None
         for index, item in enumerate(self.slices):
-            if decoded is None or decoded.path != item.path:
-                decoded, frames = item, _decode(item)
-            if item.rescale != decoded.rescale:
-                raise BrainSegError(
-                    f"The frames of {item.path} differ in intensity scale. Export single frames."
-                )
+            values = decode(item.path)[(item.frame_number or 1) - 1]
+            if item.rescale != (1, 0):
+                values = values * np.float32(item.rescale[0]) + np.float32(item.rescale[1])
             if volume is None:
-                volume = np.empty(self.size[::-1], frames.dtype)
-            volume = volume.astype(np.promote_types(volume.dtype, frames.dtype), copy=False)
-            volume[index] = frames[(item.frame_number or 1) - 1]
+                volume = np.empty(self.size[::-1], values.dtype)
+            volume = volume.astype(np.promote_types(volume.dtype, values.dtype), copy=False)
+            volume[index] = values
         assert volume is not None
         return image_of(volume, to_patient)
 
 
-def _decode(item: Slice) -> np.ndarray[Any, Any]:
-    """GDCM, inside SimpleITK, decodes every usual compression without plug-ins."""
+def stored_values(path: Path) -> NDArray[Any]:
+    """A file's (frame, row, column) values, before any rescale."""
     try:
-        frames = sitk.GetArrayFromImage(sitk.ReadImage(item.path, imageIO="GDCMImageIO"))
-    except RuntimeError as error:
-        raise BrainSegError(
-            f"Cannot decode the pixels of {item.path}; the file is damaged."
-        ) from error
-    if frames.shape[1:] != item.size[::-1]:
-        raise BrainSegError(f"{item.path} is not a greyscale image.")
-    return frames.astype(np.float32) if frames.dtype == np.float64 else frames
+        with warnings.catch_warnings(action="ignore"):
+            dataset = pydicom.dcmread(path, force=True)
+            if "TransferSyntaxUID" not in dataset.file_meta:
+                implicit = dataset.original_encoding[0]
+                dataset.file_meta.TransferSyntaxUID = (
+                    uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+                )
+            if dataset.file_meta.TransferSyntaxUID.is_compressed:
+                values = _decompressed(path, dataset)
+            else:
+                values = dataset.pixel_array
+        frames = values.reshape(
+            int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns
+        )
+    except Exception as error:  # neither library has one error for a damaged file
+        raise BrainSegError(f"Cannot decode {path}: it is damaged, or not greyscale.") from error
+    return frames.astype(frames.dtype.newbyteorder("="), copy=False)
+
+
+def _decompressed(path: Path, dataset: Dataset) -> NDArray[Any]:
+    """GDCM, inside SimpleITK, needs no plug-ins. It applies the first frame's rescale to all."""
+    values = sitk.GetArrayFromImage(sitk.ReadImage(for_itk(path), imageIO="GDCMImageIO"))
+    slope, intercept = next((item.rescale for item in slices_of(path, dataset)), (1, 0))
+    return (
+        values
+        if (slope, intercept) == (1, 0)
+        else ((values - intercept) / slope).astype(np.float32)
+    )

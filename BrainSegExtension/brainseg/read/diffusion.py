@@ -11,7 +11,7 @@ from brainseg.atlas import Matrix
 from brainseg.errors import BrainSegError
 from brainseg.read.volumes import Volumes
 
-_LARGEST_B0 = 50
+_LARGEST_B0, _LARGEST_B = 50, 20_000
 _RAS = np.array([-1.0, -1.0, 1.0])
 
 
@@ -26,14 +26,7 @@ class Diffusion:
 
 
 def is_tensor_volume(volumes: Volumes) -> bool:
-    """Slicer saves a tensor's 9 components, or the 6 that differ, as NRRD without gradients."""
-    from_nrrd = any(key.startswith("NRRD_") for key in volumes.header)
-    return (
-        from_nrrd
-        and len(volumes.values) in (6, 9)
-        and not volumes.b_table
-        and "DWMRI_b-value" not in volumes.header
-    )
+    return "3D-matrix" in volumes.header.get("kinds", "")
 
 
 def diffusion_of(volumes: Volumes) -> Diffusion:
@@ -47,14 +40,18 @@ def diffusion_of(volumes: Volumes) -> Diffusion:
             "volumes."
         )
     lengths = np.linalg.norm(vectors, axis=1)
-    keep = (b <= _LARGEST_B0) | (
-        (lengths > 0.01) & (lengths < 1.1)
-    )  # a trace image has no direction
+    weighted = b > _LARGEST_B0
+    if b.max() > _LARGEST_B or (lengths[weighted] > 1.1).any():
+        raise BrainSegError(
+            f"The b-table must hold unit vectors, and b-values in s/mm² up to {_LARGEST_B}."
+        )
+    keep = ~weighted | (lengths > 0.01)  # a trace image has no direction
     keep[-1] &= not (
         b[-1] <= _LARGEST_B0 and _is_derived(values[-1], values[:-1], b[:-1], trace_too=False)
     )
-    # A short vector stands for a weaker gradient.
-    b = np.where(b > _LARGEST_B0, b * np.where(lengths < 0.98, lengths**2, 1), 0)
+    if len(set(b[weighted])) == 1:  # then a short vector stands for a weaker gradient
+        b = b * np.where(lengths < 0.98, lengths**2, 1)
+    b = b * weighted
     directions = vectors / np.maximum(lengths, 1e-9)[:, None]
     diffusion = Diffusion(
         values if keep.all() else values[keep], volumes.grid, b[keep], directions[keep]
@@ -107,9 +104,9 @@ def _nrrd_table(header: dict[str, str]) -> tuple[Matrix, Matrix]:
             "DICOM."
         )
     vectors = _numbers("\n".join(gradients), "NRRD")
-    frame = re.findall(r"-?[\d.]+(?:e[-+]?\d+)?", header.get("NRRD_measurement frame", ""))
+    frame = re.findall(r"-?[\d.]+(?:e[-+]?\d+)?", header.get("measurement frame", ""))
     vectors = vectors @ np.array(frame, float).reshape(3, 3) if len(frame) == 9 else vectors
-    vectors = vectors * _RAS if header.get("NRRD_space", "").startswith("right-") else vectors
+    vectors = vectors * _RAS if header.get("space", "").lower().startswith("r") else vectors
     lengths = np.linalg.norm(vectors, axis=1)
     return float(header["DWMRI_b-value"]) * lengths**2, vectors / np.maximum(lengths, 1e-9)[:, None]
 

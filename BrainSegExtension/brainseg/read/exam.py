@@ -12,6 +12,10 @@ from brainseg.tasks import MAPS_OF
 def read_exam(
     sources: Mapping[str, ImageSource], wanted: Mapping[str, str], options: MapOptions
 ) -> dict[str, Scan]:
+    if unknown := wanted.keys() - sources.keys():
+        raise BrainSegError(
+            f"A series is chosen for {', '.join(sorted(unknown))}, which is not an input."
+        )
     scans = read_scans(
         {name: source for name, source in sources.items() if name not in MAPS_OF}, wanted
     )

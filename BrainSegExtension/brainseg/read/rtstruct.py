@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 import SimpleITK as sitk
+from numpy.typing import NDArray
 from pydicom import Dataset
 
 from brainseg import atlas, limits
@@ -20,11 +21,12 @@ from brainseg.structures.contours import fill_loops
 
 _CONTOUR_DATA = 0x30060050
 _SAME_PLANE_MM = 0.05
+_THICKEST_PLANE_MM = 8.0
 _MOST_BYTES_A_POINT = 3 * 17
 
 
 def read_rtstruct(path: Path, series: DicomSeries) -> Iterator[tuple[str, sitk.Image | None]]:
-    """Each ROI's name and mask. An ROI with no closed contour was never drawn and has no mask."""
+    """Each ROI's name and mask. One with no closed contour in the series' frame has no mask."""
     if not path.is_file():
         raise BrainSegError(f"There is no file {path}.")
     too_large = BrainSegError(
@@ -35,6 +37,9 @@ def read_rtstruct(path: Path, series: DicomSeries) -> Iterator[tuple[str, sitk.I
     try:
         with warnings.catch_warnings(action="ignore"):
             dataset = pydicom.dcmread(path, force=True)
+            stored = dataset.get_item("ROIContourSequence")
+            if stored.is_raw and len(stored.value) < stored.length:  # type: ignore[union-attr,arg-type]
+                raise EOFError
             contours = {
                 int(item.ReferencedROINumber): item.get("ContourSequence") or []
                 for item in dataset.ROIContourSequence
@@ -42,24 +47,27 @@ def read_rtstruct(path: Path, series: DicomSeries) -> Iterator[tuple[str, sitk.I
             raw = (_contour_bytes(contour) for of_roi in contours.values() for contour in of_roi)
             if sum(data.count(b"\\") + 1 for data in raw) > 3 * limits.MAX_CONTOUR_POINTS:
                 raise too_large
+            frame = series.header.get("FrameOfReferenceUID") or "none"
+            listed = dataset.StructureSetROISequence
+            in_frame = {
+                int(roi.ROINumber)
+                for roi in listed
+                if roi.get("ReferencedFrameOfReferenceUID") == frame
+            }
+            loops_of = {number: _closed_loops(contours.get(number, [])) for number in in_frame}
             rois = [
                 (
                     str(roi.get("ROIName") or f"ROI {roi.ROINumber}"),
-                    _closed_loops(contours.get(int(roi.ROINumber), [])),
+                    loops_of.get(int(roi.ROINumber), []),
                 )
-                for roi in dataset.StructureSetROISequence
+                for roi in listed
             ]
-            frames = {
-                roi.get("ReferencedFrameOfReferenceUID") for roi in dataset.StructureSetROISequence
-            }
-            # Observations follow the contours, so a cut-off file lacks them.
-            dataset["RTROIObservationsSequence"]
     except BrainSegError:
         raise
     except Exception as error:  # pydicom has no one error for a damaged file
         raise BrainSegError(f"{path} is not an RT Structure Set, or it is damaged.") from error
     check_same_patient({"the images": series.header, "the structure set": dataset})
-    if frames - {series.header.get("FrameOfReferenceUID") or "none"}:
+    if not in_frame:
         raise BrainSegError(
             f"{path} was drawn in another frame of reference than {series}, so its contours "
             "cannot be placed on it."
@@ -118,9 +126,12 @@ def _mask(
     to_index = np.linalg.inv(atlas.affine(axes, grid.to_patient[:3, 3]))
     indices = [atlas.apply(to_index, loop) for loop in loops]
     points = np.concatenate(indices)
-    low = np.append(np.floor(points[:, :2].min(0)), min(loop[:, 2].mean() for loop in indices))
-    size = np.ceil(points.max(0) - low).astype(int) + 1
-    if size.prod(dtype=float) > limits.MAX_VOXELS:
+    corners = atlas.apply(to_index, grid.corners)[:, :2]
+    first = np.floor(np.maximum(points[:, :2].min(0), corners.min(0) - 1))
+    last = np.maximum(np.minimum(points[:, :2].max(0), corners.max(0) + 1), first)
+    low = np.append(first, min(loop[:, 2].mean() for loop in indices))
+    size = np.ceil(np.append(last, points[:, 2].max()) - low).astype(int) + 1
+    if size.prod(dtype=float) > 4 * limits.MAX_VOXELS:
         raise BrainSegError(f'The contours of ROI "{name}" reach far beyond the images.')
     planes = defaultdict(list)
     for loop in indices:
@@ -128,8 +139,19 @@ def _mask(
     solid = np.zeros(size[::-1], np.uint8)
     for height, in_plane in planes.items():
         solid[round(height)] |= fill_loops(in_plane, (size[1], size[0]))
+    if not on_these_slices:
+        _bridge_thicker_planes(solid, sorted({round(height) for height in planes}), thickness)
     to_patient = np.linalg.inv(to_index) @ atlas.affine(np.eye(3), low)
     return resample(image_of(solid, to_patient), grid, sitk.sitkNearestNeighbor)
+
+
+def _bridge_thicker_planes(solid: NDArray[np.uint8], drawn: list[int], thickness: float) -> None:
+    """A CT may have thin slices in one part and thick ones in another. A lone gap is a real one."""
+    gaps = np.diff(drawn).tolist()
+    for below, gap in zip(drawn, gaps, strict=False):
+        if gap * thickness <= _THICKEST_PLANE_MM and gaps.count(gap) > 1:
+            solid[below + 1 : below + 1 + gap // 2] = solid[below]
+            solid[below + 1 + gap // 2 : below + gap] = solid[below + gap]
 
 
 def _plane_axes(loops: list[Matrix], grid: Grid) -> Matrix:
@@ -145,9 +167,7 @@ def _plane_axes(loops: list[Matrix], grid: Grid) -> Matrix:
 
 def _plane_spacing(heights: list[float]) -> float | None:
     gaps = np.diff(np.sort(heights))
-    gaps = gaps[gaps > 2 * _SAME_PLANE_MM]
-    return (
-        float(gaps[gaps < 1.5 * np.quantile(gaps, 0.25, method="lower")].mean())
-        if len(gaps)
-        else None
-    )
+    gaps = gaps[(gaps > 2 * _SAME_PLANE_MM) & (gaps <= _THICKEST_PLANE_MM)]
+    if not len(gaps):
+        return None
+    return float(gaps[gaps < 1.5 * np.quantile(gaps, 0.25, method="lower")].mean())

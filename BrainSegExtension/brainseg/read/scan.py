@@ -43,7 +43,6 @@ def read_scans(sources: Mapping[str, ImageSource], wanted: Mapping[str, str]) ->
         title = title_of(sequence)
         series = None
         if isinstance(source, sitk.Image):
-            limits.check_size(source.GetSize(), f"The {title}")
             if source.GetDimension() > 3 or source.GetNumberOfComponentsPerPixel() > 1:
                 raise BrainSegError(
                     f"The {title} holds several volumes or colour channels. One is needed."
@@ -55,6 +54,10 @@ def read_scans(sources: Mapping[str, ImageSource], wanted: Mapping[str, str]) ->
             series = choose_series(listed(Path(source)), source, sequence, wanted.get(sequence))
             if series.modality not in ("MR", "OT", ""):
                 raise CannotJudgeError(f"DICOM {series} is a {series.modality}, not an MR {title}.")
+            if any(scan.series is series for scan in scans.values()):
+                raise BrainSegError(
+                    f"{source} has no {title} of its own: DICOM {series} is already in use."
+                )
             image = series.read_image()
         scans[sequence] = Scan(_checked_mr(image, title), series)
     check_same_patient({name: scan.series.header for name, scan in scans.items() if scan.series})
@@ -62,6 +65,7 @@ def read_scans(sources: Mapping[str, ImageSource], wanted: Mapping[str, str]) ->
 
 
 def _checked_mr(image: sitk.Image, title: str) -> sitk.Image:
+    limits.check_size(image.GetSize(), f"The {title}")
     values = sitk.GetArrayViewFromImage(image)
     if values.dtype.kind == "c":
         raise BrainSegError(f"The {title} holds complex numbers. Give the magnitude image.")

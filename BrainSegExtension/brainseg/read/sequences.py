@@ -7,11 +7,13 @@ _OTHER = r"\b(swi|tof|loc|localizer|localiser|scout|survey)\b"
 _MAP = r"(\d+ )?(dti )?([pq])( map)?"
 _T1 = r"t1|mp ?rage|spgr|bravo|\bvibe\b"
 _T2 = r"t2|\bciss\b|fiesta"
-_BEFORE_CONTRAST = (
-    r"\bpre|\b(non|no|wo|w o|without|ohne|sans|sin) ?(c|ce|con\w*|gd|gad\w*|km)\b|\bnati[vf]|\bwo\b"
-)
+# These speak of the treatment or the place, not of the injection.
+_BESIDE_THE_POINT = r"\b(pre|post) ?(op|surg|srs|rt|gk|scan|fossa|treat|tx)\w*|posterior"
+_AGENT = r"(iv )?(c|ce|con\w*|gd|gad\w*|km)\b"
+_WITHOUT = "(non|no|w o|without|before|ohne|vor|sans|avant|sin|senza)"
+_BEFORE_CONTRAST = rf"\bpre|\b{_WITHOUT} ?{_AGENT}|\bnati[vf]|\bwo\b"
 _AFTER_CONTRAST = (
-    r"post(?! ?op)|t1w? ?(c|ce|gd)\b|\bce ?t1|\+ ?(c|k)|\bc ?\+|\b(gd|gad\w*|km|ce|contrast)\b"
+    r"post|t1w? ?(c|ce|gd)\b|\bce ?t1|\+ ?(c|k)|\bc ?\+|\b(gd|gad\w*|km|ce|contrast)\b"
 )
 
 
@@ -27,10 +29,10 @@ def guess_sequence(description: str, contrast_agent: bool = False) -> str | None
     if re.search(r"\b(dsc|perf|pwi)", words):
         return None if re.search(_T1, words) else "dsc"
     if re.search(_T1, words):
-        before = re.search(_BEFORE_CONTRAST, re.sub(r"\bpre ?op\w*", "", words))
-        return (
-            "t1c" if not before and (contrast_agent or re.search(_AFTER_CONTRAST, words)) else "t1"
-        )
+        words = re.sub(_BESIDE_THE_POINT, "", words)
+        minus = re.search(r"(\s-c\b|\bc-(\s|$))", description.lower())
+        after = contrast_agent or re.search(_AFTER_CONTRAST, words)
+        return "t1c" if after and not (minus or re.search(_BEFORE_CONTRAST, words)) else "t1"
     if re.search(r"flair|dark ?fluid|da fl", words):
         return "flair"
     return "t2" if re.search(_T2, words) else None

@@ -56,7 +56,8 @@ def _from_file(path: Path) -> Volumes:
     stem = path.name[: path.name.lower().removesuffix(".gz").rindex(".")].lower()
     beside = {other.name.lower(): other for other in path.parent.iterdir()}
     found = [
-        beside.get(f"{stem}.{kind}") or beside.get(f"{stem}.{kind}s") for kind in ("bval", "bvec")
+        beside.get(f"{stem}.{kind}") or beside.get(f"{stem}.{kind}s") or beside.get(f"{kind}s")
+        for kind in ("bval", "bvec")
     ]
     volumes = _volumes_of(read_any_file(path))
     return with_b_table(volumes, found[0], found[1]) if found[0] and found[1] else volumes
@@ -74,6 +75,9 @@ def _from_dicom(series: DicomSeries) -> Volumes:
     import dcm2niix
 
     limits.check_size(series.size, f"DICOM {series}")
+    series.check_undamaged()
+    if "MOSAIC" not in (series.header.get("ImageType") or ""):
+        _check_whole_volumes(series)
     with tempfile.TemporaryDirectory(prefix="brainseg-") as scratch:
         files = Path(scratch, "dicom")
         files.mkdir()
@@ -95,9 +99,20 @@ def _from_dicom(series: DicomSeries) -> Volumes:
         ]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         made = [path for path in Path(scratch).glob("*.nii") if not path.stem.endswith("_ADC")]
-        if done.returncode or len(made) != 1 or "Interslice distance varies" in done.stdout:
+        if done.returncode or len(made) != 1:
             raise BrainSegError(
                 f"DICOM {series} does not make one series of whole volumes. Files may be missing "
                 "or damaged, or it may hold several echoes."
             )
         return replace(_from_file(made[0]), series=series)
+
+
+def _check_whole_volumes(series: DicomSeries) -> None:
+    """dcm2niix stacks whatever divides evenly, and would misplace slices if files are missing."""
+    heights = [series.height(item) for item in series.slices]
+    levels = np.split(np.arange(len(heights)), 1 + np.flatnonzero(np.diff(heights) > 0.05))
+    # An export without the trace image of each slice leaves regular gaps; a lost run leaves one.
+    steps = np.diff(sorted({item.instance_number for item in series.slices}))
+    if len({len(level) for level in levels}) > 1 or 0 < (steps > 1).sum() < len(levels) - 1:
+        raise BrainSegError(f"Files are missing from DICOM {series}. Copy it again.")
+    _ = DicomSeries(series.header, [series.slices[level[0]] for level in levels]).to_patient

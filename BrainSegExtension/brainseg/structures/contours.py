@@ -42,7 +42,8 @@ def trace_loops(mask: NDArray[np.bool_], keyholes: bool) -> list[Loop]:
     for start in range(0, len(row), 2):  # corners pair up along rows: 0 with 1, 2 with 3, ...
         if visited[start]:
             continue
-        corners, corner = [], start
+        corners: list[int] = []
+        corner = start
         while not corners or corner != start:
             corners += [corner, corner ^ 1]
             corner = along_column[corner ^ 1]

@@ -12,6 +12,8 @@ from brainseg import atlas
 from brainseg.align.grids import Grid, image_of, resample
 from brainseg.errors import BrainSegError
 
+_SPECK_CM3 = 0.01
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -90,7 +92,13 @@ def mask_on(grid: Grid, mask: sitk.Image, name: str) -> sitk.Image:
         raise BrainSegError(
             f'The mask "{name}" reaches outside the images. It may belong to another scan.'
         )
-    moved = resample(box, grid.around(Grid.of(box).corners, margin=8), sitk.sitkNearestNeighbor)
-    if not volume_cm3(moved):
-        raise BrainSegError(f'The mask "{name}" is too small to cover a voxel of the images.')
-    return pasted(moved, grid)
+    labels, pieces = pieces_of(box)
+    moved = resample(labels, grid.around(Grid.of(box).corners, margin=8), sitk.sitkNearestNeighbor)
+    kept = set(np.unique(sitk.GetArrayViewFromImage(moved)).tolist())
+    lost = [piece for piece in pieces if piece.label not in kept]
+    if len(lost) == len(pieces) or (lost and lost[0].volume_cm3 >= _SPECK_CM3):
+        raise BrainSegError(
+            f'A part of the mask "{name}" ({lost[0].volume_cm3:.3f} cm³) lies between the slices '
+            "of the images and would be lost. Export on thinner slices."
+        )
+    return pasted(moved != 0, grid)

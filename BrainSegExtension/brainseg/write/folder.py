@@ -7,32 +7,38 @@ import os
 import secrets
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from brainseg.errors import BrainSegError
 
-# Lists what BrainSeg wrote, with checksums, so that a later run knows what it may replace.
-MANIFEST = ".brainseg-files.json"
 _STAGING = ".brainseg-partial-"
 
 
 @contextmanager
-def replacing_folder(out: Path) -> Iterator[Path]:
-    """Yield an empty folder whose files take the place of the earlier result in `out`."""
+def replacing_folder(out: Path, command: str, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield an empty folder whose files take the place of `command`'s earlier result in `out`.
+
+    A manifest of checksums for each command tells a later run what it may replace.
+    """
+    manifest = f".brainseg-{command}.json"
     out = out.resolve()
     if out.exists() and not out.is_dir():
         raise BrainSegError(f"Cannot write to {out}: it is a file, not a folder.")
     home = next(folder for folder in (out, *out.parents) if folder.exists())
     staging = home / f"{_STAGING}{secrets.token_hex(4)}"
     try:
-        _earlier_files(out)
+        earlier = {out / name for name in _earlier_files(out, manifest)}
+        if lost := [path for path in inputs if path.resolve() in earlier]:
+            raise BrainSegError(
+                f"The input {lost[0]} would be replaced. Choose another output folder."
+            )
         staging.mkdir()
         yield staging
         checksums = {name: _checksum(staging / name) for name in _files(staging)}
-        (staging / MANIFEST).write_text(json.dumps(checksums, indent=1))
-        _commit(staging, out, [*checksums, MANIFEST])
+        (staging / manifest).write_text(json.dumps(checksums, indent=1))
+        _commit(staging, out, manifest, list(checksums))
     except OSError as error:
         if (
             error.filename
@@ -55,10 +61,10 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _earlier_files(out: Path) -> list[str]:
+def _earlier_files(out: Path, manifest: str) -> list[str]:
     """The earlier result's files. Refuses if one has been edited, since it would be lost."""
     try:
-        listed = dict(json.loads((out / MANIFEST).read_bytes()))
+        listed = dict(json.loads((out / manifest).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
         return []
     present = [
@@ -72,23 +78,23 @@ def _earlier_files(out: Path) -> list[str]:
                 f"{out / name} has been changed since BrainSeg wrote it. Move it, or choose "
                 "another output folder."
             )
-    return [*present, MANIFEST]
+    return [*present, manifest]
 
 
-def _commit(staging: Path, out: Path, new: list[str]) -> None:
+def _commit(staging: Path, out: Path, manifest: str, new: list[str]) -> None:
     if not out.exists():
         out.parent.mkdir(parents=True, exist_ok=True)
         staging.rename(out)
         return
-    earlier = _earlier_files(out)
+    earlier = _earlier_files(out, manifest)
     for name in new:
         if os.path.lexists(out / name) and name not in earlier:
             raise BrainSegError(
-                f"{out / name} is not part of a BrainSeg result and would be overwritten. Choose "
-                "another output folder."
+                f"{out / name} is not from an earlier run of this command, and would be "
+                "overwritten. Choose another output folder."
             )
     if not (_holds_only(out, earlier) and _swap(staging, out)):
-        _move_files(staging, out, earlier, new)
+        _move_files(staging, out, earlier, [manifest, *new])
 
 
 def _holds_only(out: Path, names: list[str]) -> bool:
@@ -129,7 +135,7 @@ def _move_files(staging: Path, out: Path, earlier: list[str], new: list[str]) ->
     """All earlier files leave before any new one arrives, so two results are never mixed."""
     aside = out / f".brainseg-earlier-{secrets.token_hex(4)}"
     moves = [(out / name, aside / name) for name in earlier]
-    moves += [(staging / name, out / name) for name in (MANIFEST, *new[:-1])]
+    moves += [(staging / name, out / name) for name in new]
     done = []
     try:
         for source, target in moves:

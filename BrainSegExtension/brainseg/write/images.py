@@ -6,13 +6,14 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from brainseg.errors import BrainSegError
+from brainseg.paths import for_itk
 from brainseg.tasks import Structure, terminology_entry
 
 
 def write_image(image: sitk.Image, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        sitk.WriteImage(image, path, useCompression=True, compressionLevel=1)
+        sitk.WriteImage(image, for_itk(path), useCompression=True, compressionLevel=1)
         # ITK does not always notice a full disk; one more byte would.
         with path.open("r+b", buffering=0) as file:
             size = file.seek(0, 2)

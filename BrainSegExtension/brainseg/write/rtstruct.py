@@ -48,6 +48,12 @@ def check_referable(series: DicomSeries) -> None:
                 f"DICOM {series} has no {keyword}, so a structure set cannot refer to it. "
                 "Export the images again with their UIDs."
             )
+    if len({(image.sop_instance_uid, image.frame_number) for image in series.slices}) < len(
+        series.slices
+    ):
+        raise BrainSegError(
+            f"The slices of DICOM {series} share one UID, so contours cannot refer to them."
+        )
 
 
 def write_rtstruct(
