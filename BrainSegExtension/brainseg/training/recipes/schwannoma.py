@@ -15,18 +15,19 @@ from brainseg.simulation.schwannoma import paint_posterior_fossa, random_tumour
 from brainseg.training.pack import Pack
 from brainseg.training.recipes.recipe import HEADS_CREDIT, HEADS_TERMS, Recipe, overlap_loss
 
+# The smallest are the hardest, and get the most examples.
+_VOLUMES_CM3 = [(0.02, 0.12), (0.02, 0.12), (0.02, 20), (0.1, 2), (0.5, 20)]
+
 
 def _schwannoma_example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
     """A patch near the left canal, with the errors that locating the head would leave."""
     tumours = []
-    if chance.happens(0.8):
-        volume = (
-            chance.log_uniform(0.02, 20) if chance.happens(0.65) else chance.log_uniform(0.5, 12)
-        )
+    if chance.happens(0.82):
+        volume = chance.log_uniform(*chance.pick(_VOLUMES_CM3))
         tumours.append(random_tumour(pack.shapes, chance, volume))
     if chance.happens(0.06):
         tumours.append(random_tumour(pack.shapes, chance, chance.log_uniform(3, 20), side=-1))
-    centre = chance.near((21, -2, -3), (7, 7, 6))
+    centre = chance.near((22, -3, -4), (6, 6, 5))
     linear = chance.rotation(6) @ np.diag(chance.near((1, 1, 1), 0.05))
     spacing = SCHWANNOMA.card.spacing_mm
     canvas = Canvas.centred((56, 56, 48), (spacing,) * 3, atlas.affine(linear, centre), chance)
@@ -64,8 +65,9 @@ SCHWANNOMA = Recipe(
         terms=HEADS_TERMS,
     ),
     _schwannoma_example,
-    partial(overlap_loss, smallest_voxels=20),
+    partial(overlap_loss, smallest_voxels=10),
     pack_kinds=("label-map", "scan", "shape"),
-    steps=9000,
+    steps=14000,
     batch_size=4,
+    orthogonal_updates=True,
 )
