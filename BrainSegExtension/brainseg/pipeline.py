@@ -103,7 +103,11 @@ def _draw(
         for structure in structures:
             key = structure.key
             masks[key], lesions[key], noted = delineate(
-                structure, prediction.probabilities[key], grid, heads[reference]
+                structure,
+                prediction.probabilities[key],
+                grid,
+                heads[reference],
+                model.card.spacing_mm,
             )
             findings += noted
     if run.fallback_reason:

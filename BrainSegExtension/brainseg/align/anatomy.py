@@ -11,6 +11,8 @@ from brainseg import atlas
 from brainseg.align.grids import Grid, image_of
 from brainseg.atlas import Matrix, Region
 
+_VAULT_FROM_MM = 35
+
 
 @dataclass(frozen=True)
 class Anatomy:
@@ -45,12 +47,19 @@ class Anatomy:
         """Probability of lying inside the skull. Hollows are filled, so a cavity stays inside."""
         probability = self.probability(*list(Region)[atlas.INTRACRANIAL])
         head = sitk.RelabelComponent(sitk.ConnectedComponent(probability > 0.5)) == 1
-        closed = sitk.BinaryFillhole(sitk.BinaryMorphologicalClosing(head, [5, 5, 5]))
-        added = sitk.BinaryErode(closed, [1, 1, 1]) | sitk.BinaryMorphologicalOpening(
-            closed - head, [1, 1, 1]
+        hollows = sitk.BinaryMorphologicalOpening(
+            sitk.BinaryMorphologicalClosing(head, [5, 5, 5]) - head, [1, 1, 1]
         )
-        near = sitk.Cast(sitk.BinaryDilate(closed, [1, 1, 1]), sitk.sitkFloat32)
-        return sitk.Maximum(probability * near, sitk.Cast(added, sitk.sitkFloat32))
+        # The skull's base has true hollows, such as the petrous ridges; its vault has none.
+        indices = np.moveaxis(np.indices(self.values.shape)[::-1], 0, -1)
+        height = atlas.apply(np.linalg.inv(self.atlas_to_patient) @ self.grid.to_patient, indices)[
+            ..., 2
+        ]
+        vault = image_of((height > _VAULT_FROM_MM).astype(np.uint8), self.grid.to_patient)
+        filled = sitk.BinaryFillhole(head | (hollows & vault))
+        certain = sitk.Cast(sitk.BinaryErode(filled, [1, 1, 1]) | (filled - head), sitk.sitkFloat32)
+        near = sitk.Cast(sitk.BinaryDilate(filled, [1, 1, 1]), sitk.sitkFloat32)
+        return sitk.Maximum(probability * near, certain)
 
     def level(self, *regions: Region, quantile: float = 0.5) -> float:
         """The intensity above air in these regions; NaN if the image hardly shows them."""

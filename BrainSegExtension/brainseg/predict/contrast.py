@@ -14,7 +14,7 @@ from brainseg.result import Finding
 from brainseg.tasks import title_of
 
 Values = NDArray[np.float32]
-"""A sequence's values at the voxels of the brain, which have the median 1; 0 out of view."""
+"""A sequence's values deep in the brain, whose median is 1; 0 out of view."""
 
 _BRAIN = (Region.CEREBRUM, Region.CEREBELLUM, Region.BRAINSTEM)
 _BRIGHT_VEIN = 1.25
@@ -66,21 +66,25 @@ def check_t1_weighted(head: Anatomy) -> None:
 
 def check_not_swapped(job: Job, brain: dict[str, Values]) -> None:
     """Refuse when the contrast agent shows in the T1 or the FLAIR instead of the T1c."""
-    swapped = None
-    if "t1" in brain:
-        after, before = (brain[name][brain["t1"] > 0] for name in ("t1c", "t1"))
-        gained, lost = (
-            ((a > 1.3) & (a > b + 0.4)).sum() for a, b in ((after, before), (before, after))
-        )
-        swapped = "t1" if lost > 3 * gained + 100 else None
-    if "flair" in brain and not shows_contrast_agent(job.images["t1c"], job.anatomy):
-        in_flair = shows_contrast_agent(job.images["flair"], job.heads["flair"])
-        swapped = "flair" if in_flair else swapped
-    if swapped:
-        raise CannotJudgeError(
-            f"The {title_of(swapped)} enhances more than the T1 with contrast. The two seem to be "
-            "swapped."
-        )
+    others = [name for name in ("t1", "flair") if name in brain]
+    if not others or shows_contrast_agent(job.images["t1c"], job.anatomy):
+        return
+    for name in others:
+        if shows_contrast_agent(job.images[name], job.heads[name]) or (
+            name == "t1" and _enhances_more(brain["t1"], brain["t1c"])
+        ):
+            raise CannotJudgeError(
+                f"The {title_of(name)} enhances more than the T1 with contrast. The two seem to be swapped."
+            )
+
+
+def _enhances_more(first: Values, second: Values) -> bool:
+    """For stripped brains, which have lost their sinuses."""
+    seen = (first > 0) & (second > 0)
+    more, less = (
+        ((a > 1.3) & (a > b + 0.4) & seen).sum() for a, b in ((first, second), (second, first))
+    )
+    return bool(more > 5 * less + 200)
 
 
 def mistaken_sequences(heads: dict[str, Anatomy], brain: dict[str, Values]) -> dict[str, Finding]:

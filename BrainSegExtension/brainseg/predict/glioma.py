@@ -24,8 +24,8 @@ Volume = NDArray[np.float32]
 
 _THICKEST_SLICE_MM = 8.0
 _WHOLE_BRAIN_CM3 = 850
-# The mask reaches a little past the skull's inner surface, so that it never shaves a cavity.
-_INSIDE_FROM, _INSIDE_TO = 0.15, 0.45
+# The edge of the mask, in probability of lying inside the skull. Lower would let marrow in.
+_INSIDE_FROM, _INSIDE_TO = 0.45, 0.8
 # The smallest part of each structure that is kept, and the confidence that its best quarter needs.
 _KEPT = {"cavity": (0.5, 0.9), "core": (0.05, 0.7), "flair": (0.3, 0.7)}
 
@@ -49,7 +49,8 @@ def tissue_maps(job: Job) -> tuple[Grid, dict[str, Volume], list[Finding]]:
     names = (name for name in job.model.card.inputs if name in job.images)
     sequences = {name: _relative_to_brain(job, name, grid, brain) for name in names}
 
-    samples = {name: np.nan_to_num(values[brain]) for name, values in sequences.items()}
+    deep = values_on(sitk.BinaryErode(job.anatomy.intracranial > 0.5, [3, 3, 3]), grid) > 0.5
+    samples = {name: np.nan_to_num(values[deep]) for name, values in sequences.items()}
     mistaken = mistaken_sequences(job.heads, samples)
     for name in mistaken:
         del sequences[name], samples[name]

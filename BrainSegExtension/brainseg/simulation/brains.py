@@ -84,10 +84,10 @@ def glioma_brain(glioma: Glioma, canvas: Canvas) -> Brain:
 def _inside_a_skull(brain: Brain, inside: Tensor, canvas: Canvas) -> Brain:
     """The gliomas came stripped. Give back what a generous mask lets in: fluid, dura and marrow."""
     draw = canvas.chance.uniform
-    gap = (draw(0, 2.2) + 0.6 * canvas.field(25)).clamp_min(0)
+    gap = (draw(-0.5, 2) + 0.6 * canvas.field(25)).clamp_min(0)
     height = -brain.depth_mm - gap
     dura = (1 - (height - 0.5).abs()).clamp_min(0) * (canvas.field(30) + draw(0, 1.5)).clamp(0, 2)
-    marrow = (height - draw(1.5, 3)).clamp(0, 1) * draw(0.3, 2.2)
+    marrow = (height - draw(0.3, 2.8) + 0.6 * canvas.field(20)).clamp(0, 1) * draw(0.5, 2.8)
     outside = (
         canvas.filled(-height) * brain.fluid[:, None, None, None]
         + dura * dura.new_tensor([draw(0.5, 1.6), 0.5, 0.3, draw(0.3, 1.1)])[:, None, None, None]

@@ -15,7 +15,11 @@ _UNSURE_SHARE = 0.3
 
 
 def delineate(
-    structure: Structure, probability: sitk.Image, grid: Grid, anatomy: Anatomy
+    structure: Structure,
+    probability: sitk.Image,
+    grid: Grid,
+    anatomy: Anatomy,
+    model_spacing_mm: float,
 ) -> tuple[sitk.Image, list[Lesion], list[Finding]]:
     mask = probability > 0.5
     volume = volume_cm3(mask)
@@ -46,7 +50,7 @@ def delineate(
     # Any boundary is unsure for a voxel or so; only thicker patches count.
     unsure = sitk.BinaryMorphologicalOpening(
         sitk.BinaryThreshold(probability, *_UNSURE),
-        [int(1.2 / mm) for mm in grid.spacing],
+        [round(1.5 * model_spacing_mm / mm - 0.01) for mm in grid.spacing],
         sitk.sitkBox,
     )
     if volume_cm3(unsure) > _UNSURE_SHARE * volume:

@@ -51,7 +51,7 @@ def _example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
         if index and chance.happens(0.1):  # what registration leaves
             images[index] = images[index].roll(chance.pick((-1, 1)), chance.count(2))
     inside = canvas.filled(
-        brain.depth_mm + (chance.uniform(-0.7, 3) + 0.7 * canvas.field(25)).clamp_max(3.8)
+        brain.depth_mm + (chance.uniform(-0.7, 4) + 0.7 * canvas.field(25)).clamp_max(4)
     )
     if chance.happens(0.12):  # a short stack: of one sequence, or of the whole exam
         view = box_view(
