@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -42,6 +43,12 @@ def test_a_damaged_model_gets_a_clear_error(model, sample, damage, cause):
     damage(model)
     with pytest.raises(brainseg.BrainSegError, match=cause):
         brainseg.segment("vs", {"t1c": sample}, model=model)
+
+
+def test_float32_draws_what_mixed_precision_draws(monkeypatch, sample):
+    mixed = brainseg.segment("vs", {"t1c": sample}).masks["schwannoma"]
+    monkeypatch.setattr(device, "mixed_precision", nullcontext)
+    assert dice(mixed, brainseg.segment("vs", {"t1c": sample}).masks["schwannoma"]) >= 0.99
 
 
 def test_a_failing_accelerator_falls_back_to_the_cpu(monkeypatch, sample, sample_truth):

@@ -79,12 +79,7 @@ def glioma_truths(case: Path) -> dict[str, sitk.Image]:
 
 def real_gliomas(data: Path, _: Path) -> None:
     for case in [*sorted(data.glob("glioma/test/*")), *data.glob("glioma/dti/*")]:
-        inputs = {
-            name: path
-            for name in ("t1c", "flair", "p", "q")
-            if (path := case / f"{name}.nii.gz").exists()
-        }
-        show(case.name, "gbm-dti", inputs, glioma_truths(case))
+        show(case.name, "gbm-dti", sequences_in(case, "gbm-dti"), glioma_truths(case))
 
 
 def real_cavities(data: Path, _: Path) -> None:

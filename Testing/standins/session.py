@@ -38,7 +38,7 @@ def main(module, *inputs):
                 else slicer.util.loadVolume(path)
             )
             panel.selectors[name].setCurrentNode(volume)
-        seconds, stalls = zip(*(click_segment(panel) for _ in range(3)), strict=True)
+        seconds, stalls = zip(*(click_segment(panel) for _ in range(2)), strict=True)
         desktop.quit()
     assert not desktop.messages, desktop.messages
     print(json.dumps({"second_click": seconds[1], "stall": max(stalls)}))

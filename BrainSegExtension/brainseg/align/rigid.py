@@ -12,6 +12,8 @@ from brainseg.atlas import Matrix
 
 _SPACING_MM = 2.0
 _BINS = 32
+# Sampled points, and the first and finest step in mm.
+_STAGES = ((6_000, 2.0, 0.1), (50_000, 0.5, 0.04))
 _PROBE_MM = 6.0
 
 
@@ -73,11 +75,11 @@ class Registration:
         )
         return 1 - best / fit.information if fit.information else 0.0
 
-    def refine(self, start: Matrix) -> Fit:
+    def refine(self, start: Matrix, roughly: bool = False) -> Fit:
         centre = self._points.mean(0)
         transform = sitk.Euler3DTransform()
         transform.SetCenter(centre.tolist())
-        for samples, step_mm, finest_mm in ((6_000, 2.0, 0.1), (60_000, 0.6, 0.02)):
+        for samples, step_mm, finest_mm in _STAGES[: 1 if roughly else None]:
             method = sitk.ImageRegistrationMethod()
             # Sums over several threads would depend on their order.
             method.SetNumberOfWorkUnits(1)

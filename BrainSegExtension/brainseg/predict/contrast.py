@@ -74,7 +74,8 @@ def check_not_swapped(job: Job, brain: dict[str, Values]) -> None:
             name == "t1" and _enhances_more(brain["t1"], brain["t1c"])
         ):
             raise CannotJudgeError(
-                f"The {title_of(name)} enhances more than the T1 with contrast. The two seem to be swapped."
+                f"The {title_of(name)} enhances more than the T1 with contrast. The two seem to "
+                "be swapped."
             )
 
 

@@ -1,5 +1,7 @@
 """One code path for the CPU, CUDA and Apple MPS."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor
 
@@ -20,6 +22,15 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
+    """bfloat16 where the hardware has it. Emulated, it is several times slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_available() and torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return torch.autocast(device.type, torch.bfloat16) if native else nullcontext()
+
+
 class Runner:
     """Runs networks on the chosen device, and on the CPU from the moment that device fails."""
 
@@ -30,9 +41,9 @@ class Runner:
     def __call__(self, network: UNet, inputs: Tensor) -> Tensor:
         """(channel, z, y, x) in and out, both on the CPU."""
         try:
-            with torch.no_grad():
+            with torch.no_grad(), mixed_precision(self.device):
                 output: Tensor = network.to(self.device)(inputs[None].to(self.device))
-                return output[0].cpu()
+                return output[0].float().cpu()
         except RuntimeError as error:  # out of memory, or an operator that MPS lacks
             if self.device.type == "cpu":
                 raise

@@ -77,5 +77,5 @@ def _mirror(job: Job) -> Matrix:
     pose, image = job.anatomy.pose, job.images["t1c"]
     rough = pose @ np.diag([-1.0, 1, 1, 1]) @ np.linalg.inv(pose)
     registration = Registration(image, image, job.anatomy.intracranial)
-    refined = registration.refine(rough).to_moving
+    refined = registration.refine(rough, roughly=True).to_moving
     return refined if registration.distance_mm(refined, rough) < 10 else rough

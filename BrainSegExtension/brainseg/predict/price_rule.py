@@ -21,6 +21,7 @@ Mask = NDArray[np.bool_]
 _Q_CHANGE, _P_CHANGE = -0.12, 0.10
 _EDGE_SIGMA_MM, _REGION_SIGMA_MM, _WIDE_SIGMA_MM = 2.0, 5.0, 14.0
 _P_REACH_MM, _Q_REACH_MM = 15.0, 10.0
+_BAND_MM = 27.0
 _THINNEST_MM = 3.0
 # Outside the tumour, p this far above normal brain's is a sulcus that the anatomy network missed.
 _FLUID_P = 1.6
@@ -42,6 +43,19 @@ def price_regions(p: Volume, q: Volume, brain: Brain) -> dict[str, Mask]:
     """Both are empty where there is no tumour. NaN in a map means out of view."""
     if not brain.flair.any():
         return {"p": brain.flair, "q": brain.flair}
+    # Only the band that holds the tumour and its twin matters. The grid's x runs across the head.
+    voxels, margin = np.argwhere(brain.flair), round(_BAND_MM / brain.grid.spacing[0])
+    (z, y, _), (last_z, last_y, _) = (voxels.min(0) - margin).clip(0), voxels.max(0) + margin
+    band = np.s_[z:last_z, y:last_y]
+    grid = Grid(p[band].shape[::-1], brain.grid.to_patient @ atlas.affine(np.eye(3), (0, y, z)))
+    masks = (mask[band] for mask in (brain.tissue, brain.ventricles, brain.core, brain.flair))
+    regions = {key: np.zeros_like(brain.flair) for key in ("p", "q")}
+    for key, region in _regions(p[band], q[band], Brain(grid, brain.mirror, *masks)).items():
+        regions[key][band] = region
+    return regions
+
+
+def _regions(p: Volume, q: Volume, brain: Brain) -> dict[str, Mask]:
     measured = (p > 0) & (q >= 0)
     from_flair = _distance_mm(brain.flair, brain.grid)
     normal = brain.tissue & measured & (from_flair > 3)

@@ -47,13 +47,12 @@ def delineate(
             f"{structure.title} touches the edge of the field of view and may extend beyond it."
         )
         findings.append(Finding("cut_by_field_of_view", message))
-    # Any boundary is unsure for a voxel or so; only thicker patches count.
-    unsure = sitk.BinaryMorphologicalOpening(
-        sitk.BinaryThreshold(probability, *_UNSURE),
-        [round(1.5 * model_spacing_mm / mm - 0.01) for mm in grid.spacing],
-        sitk.sitkBox,
-    )
-    if volume_cm3(unsure) > _UNSURE_SHARE * volume:
+    unsure = sitk.BinaryThreshold(probability, *_UNSURE)
+    most_unsure = max(_UNSURE_SHARE * volume, 0.05)
+    if volume_cm3(unsure) > most_unsure:  # any boundary is unsure; only thicker patches count
+        radius = [round(1.49 * model_spacing_mm / mm) for mm in grid.spacing]
+        unsure = sitk.BinaryMorphologicalOpening(cropped(unsure), radius, sitk.sitkBox)
+    if volume_cm3(unsure) > most_unsure:
         message = (
             f"{structure.title}: the model is unsure of {volume_cm3(unsure):.2f} cm³ in or beside "
             "it."

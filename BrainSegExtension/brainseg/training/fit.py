@@ -14,6 +14,7 @@ from torch import Tensor
 from brainseg.errors import BrainSegError
 from brainseg.networks.model import build_network, load_model, save_model
 from brainseg.networks.unet import UNet
+from brainseg.predict.device import mixed_precision
 from brainseg.simulation.chance import Chance
 from brainseg.training.optimiser import Optimiser
 from brainseg.training.pack import Pack
@@ -86,18 +87,9 @@ def _batch(recipe: Recipe, pack: Pack, seed: tuple[int, ...]) -> tuple[Tensor, T
 
 def _loss(recipe: Recipe, network: UNet, batch: tuple[Tensor, Tensor]) -> Tensor:
     inputs, targets = batch
-    with torch.autocast(
-        inputs.device.type, torch.bfloat16, enabled=_has_fast_bfloat16(inputs.device)
-    ):
+    with mixed_precision(inputs.device):
         output = network(inputs)
     return recipe.loss(output.float(), targets)
-
-
-def _has_fast_bfloat16(device: torch.device) -> bool:
-    """Where it is only emulated, it is several times slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 class _Checkpoint:
