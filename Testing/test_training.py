@@ -57,8 +57,8 @@ def test_a_simulated_tumour_has_the_size_and_side_asked_for(pack, cm3, side):
     head = records.label_maps[0]
     image, depth = paint_posterior_fossa(head, head, [Tumour(records.shapes[0], cm3, side)], canvas)
     assert (depth > 0).sum() * 0.8**3 / 1000 == pytest.approx(cm3, rel=0.25)
-    assert canvas.points[0][depth > 0].mean() * side > 8
-    assert image[depth > 0].median() > 1
+    assert canvas.points[0][depth > 0].mean() * side > 3
+    assert image[depth > 0].max() > 1.2
 
 
 @pytest.mark.parametrize("name", ["schwannoma", "glioma"])

@@ -39,10 +39,10 @@ def schwannoma_sample(pack: Pack) -> None:
 
 def cavity_sample(pack: Pack) -> None:
     """A painted label map, stripped to the skull so that it has no face."""
-    chance = Chance((3, 1), pack.device)
+    chance = Chance((3, 6), pack.device)
     canvas = head_canvas(chance)
-    brain = healthy_brain(pack.label_maps[0], pack.label_maps[0], canvas)
-    resection = Resection(np.array([40.0, -28, 55]), of_the_tumour=False, blood=False, air=False)
+    brain = healthy_brain(pack.label_maps[1], pack.label_maps[1], canvas)
+    resection = Resection(np.array([36.0, -28, 50]), of_the_tumour=False, blood=False, air=False)
     scans, truth = operated_exam(brain, resection, canvas, 2, stripped=True)
     save_sample("cavity", scans, truth)
     draw_icon(scans["t1c"], truth, get_task("cavity").structures[0], "ResectionCavity", 32)

@@ -1,8 +1,10 @@
 """The `brainseg` command. Heavy modules load only inside the command that needs them."""
 
 import argparse
+import faulthandler
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,9 +25,17 @@ def run() -> NoReturn:
     gc.set_threshold(500_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    _silence_native_libraries()
     status = main()
     gc.freeze()
     sys.exit(status)
+
+
+def _silence_native_libraries() -> None:
+    """ITK's readers print their own complaints, which would bury the one message that explains."""
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    faulthandler.enable(sys.stderr)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -38,7 +38,7 @@ def paint_box(node, key, source, first, size=6):
     brush.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
     brush.GetPointData().GetScalars().Fill(1)
     logic = slicer.vtkSlicerSegmentationsModuleLogic
-    assert logic.SetBinaryLabelmapToSegment(brush, node, key, logic.MODE_MERGE_MAX)
+    assert logic.SetBinaryLabelmapToSegment(brush, node, key, logic.MODE_MERGE_MASK)
     return (FLIP @ slicer.util.arrayFromVTKMatrix(matrix) @ [*np.add(first, 2), 1])[:3].tolist()
 
 

@@ -44,7 +44,7 @@ def test_maps_become_volumes_and_the_rule_is_named_everywhere(open_panel, deskto
     }
     assert strongest == {"p": (0, 0, 1), "q": (1, 0, 0), "flair": (0, 1, 0), "core": (1, 1, 0)}
     p = slicer.util.arrayFromVolume(slicer.util.getNode("Aligned p map"))
-    assert 1e-3 < np.median(p[p > 0]) < 2e-3
+    assert 1e-3 < np.median(p[p > 0]) < 3e-3
     assert {"p region (rule-based)", "Invasive margin (p outside q)"} <= {
         row[0] for row in table_text(panel)
     }

@@ -28,6 +28,8 @@ _WHOLE_BRAIN_CM3 = 850
 _INSIDE_FROM, _INSIDE_TO = 0.45, 0.8
 # The smallest part of each structure that is kept, and the confidence that its best quarter needs.
 _KEPT = {"cavity": (0.5, 0.9), "core": (0.05, 0.7), "flair": (0.3, 0.7)}
+# A part this large is shown however unsure the model is: missing it would be the worse error.
+_ALWAYS_KEPT_CM3 = 5.0
 
 
 def predict(job: Job) -> Prediction:
@@ -119,10 +121,8 @@ def _consistent(maps: dict[str, Volume], grid: Grid) -> dict[str, Volume]:
         smallest, confidence = _KEPT[key]
 
         def wanted(piece: Piece, inside: NDArray[np.bool_]) -> bool:
-            return (
-                piece.volume_cm3 >= smallest
-                and float(np.quantile(values[inside], 0.75)) > confidence
-            )
+            sure = float(np.quantile(values[inside], 0.75)) > confidence
+            return piece.volume_cm3 >= (smallest if sure else _ALWAYS_KEPT_CM3)
 
         return sitk.GetArrayFromImage(keep_pieces(image_of(values, grid.to_patient), wanted))
 

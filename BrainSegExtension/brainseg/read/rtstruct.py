@@ -10,6 +10,7 @@ import pydicom
 import SimpleITK as sitk
 from numpy.typing import NDArray
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 
 from brainseg import atlas, limits
 from brainseg.align.grids import Grid, image_of, resample
@@ -38,7 +39,7 @@ def read_rtstruct(path: Path, series: DicomSeries) -> Iterator[tuple[str, sitk.I
         with warnings.catch_warnings(action="ignore"):
             dataset = pydicom.dcmread(path, force=True)
             stored = dataset.get_item("ROIContourSequence")
-            if stored.is_raw and len(stored.value) < stored.length:  # type: ignore[union-attr,arg-type]
+            if isinstance(stored, RawDataElement) and len(stored.value or b"") < stored.length:
                 raise EOFError
             contours = {
                 int(item.ReferencedROINumber): item.get("ContourSequence") or []

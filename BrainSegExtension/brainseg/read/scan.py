@@ -38,7 +38,7 @@ def read_series(source: DicomSource, wanted: str | None = None) -> DicomSeries:
 def read_scans(sources: Mapping[str, ImageSource], wanted: Mapping[str, str]) -> dict[str, Scan]:
     """MR volumes of one patient, by sequence. Several may name the same exam folder."""
     listed = cache(series_at)
-    scans = {}
+    scans: dict[str, Scan] = {}
     for sequence, source in sources.items():
         title = title_of(sequence)
         series = None
