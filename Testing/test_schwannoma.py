@@ -149,6 +149,11 @@ def test_what_cannot_be_judged_is_never_called_normal(vs_image, change, cause):
         segment(change(vs_image))
 
 
+def test_a_stripped_brain_has_no_canals_to_judge(data):
+    with pytest.raises(brainseg.CannotJudgeError, match="masked out"):
+        segment(data / "glioma/test/Brats18_CBICA_ASV_1/t1c.nii.gz")
+
+
 def test_a_t2_is_refused(data):
     with pytest.raises(brainseg.CannotJudgeError, match="not T1-weighted"):
         segment(data / "glioma/test/Brats18_CBICA_ASV_1/t2.nii.gz")

@@ -1,4 +1,4 @@
-"""Everything that a module does, without its widget. docs/scripting.md shows its use."""
+"""Everything that a module does, without its widget. docs/slicer.md shows its use."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -21,6 +21,8 @@ from BrainSegSlicer.worker import Job, Worker
 
 shared_worker = cache(Worker)
 
+_EITHER_OR = {"dwi": ("p", "q"), "p": ("dwi",), "q": ("dwi",)}
+
 
 class TaskLogic(ScriptedLoadableModuleLogic):
     """All state lives in the parameter node, and so is saved with the scene."""
@@ -42,35 +44,38 @@ class TaskLogic(ScriptedLoadableModuleLogic):
             )
         node = self.getParameterNode()
         with slicer.util.NodeModify(node):
-            node.SetParameter(f"{sequence}Choice", "" if volume else "none")
+            node.SetParameter(f"{sequence}Choice", "volume" if volume else "none")
             node.SetNodeReferenceID(sequence, volume.GetID() if volume else None)
 
     def suggestInputs(self) -> None:
-        """Fill each empty input that has one clear match in the reference's study."""
-        node, reference = self.getParameterNode(), self.task.sequences[0]
+        """Fill each input that the user has not set, if one volume of the study clearly matches."""
+        node = self.getParameterNode()
         for sequence in self.task.sequences:
-            if self.inputVolume(sequence) or node.GetParameter(f"{sequence}Choice") == "none":
+            choice, current = node.GetParameter(f"{sequence}Choice"), self.inputVolume(sequence)
+            if choice == "none" or (choice and current):
                 continue
-            if (
-                sequence in ("p", "q")
-                and self.inputVolume("dwi")
-                or sequence == "dwi"
-                and self.inputVolume("p")
-            ):
-                continue
-            taken = list(self._inputs().values())
-            free = [volume for volume in volumes.candidates(sequence) if volume not in taken]
-            if taken:
-                free = [
-                    v
-                    for v in free
-                    if volumes.ancestor(v, "Study") == volumes.ancestor(taken[0], "Study")
-                ]
-            matches = [volume for volume in free if volumes.sequence_of(volume) == sequence]
-            if not matches and sequence == reference and "t1" not in self.task.sequences:
-                matches = [volume for volume in free if volumes.sequence_of(volume) == "t1"]
-            if len(matches) == 1:
-                node.SetNodeReferenceID(sequence, matches[0].GetID())
+            matches = self._matches(sequence, current)
+            if len(matches) == 1 and matches[0] is not current:
+                with slicer.util.NodeModify(node):
+                    node.SetParameter(f"{sequence}Choice", "")
+                    node.SetNodeReferenceID(sequence, matches[0].GetID())
+
+    def _matches(self, sequence: str, current: Node | None) -> list[Node]:
+        chosen = self._inputs()
+        if any(rival in chosen for rival in _EITHER_OR.get(sequence, ())):
+            return []
+        studies = {volumes.ancestor(volume, "Study") for volume in chosen.values()}
+        free = [
+            volume
+            for volume in volumes.candidates(sequence)
+            if volume is current or volume not in chosen.values()
+            if not studies or volumes.ancestor(volume, "Study") in studies
+        ]
+        matches = [volume for volume in free if volumes.sequence_of(volume) == sequence]
+        if not matches and sequence == "t1c" and "t1" not in self.task.sequences:
+            # Radiosurgery protocols often do not name the contrast agent.
+            matches = [volume for volume in free if volumes.sequence_of(volume) == "t1"]
+        return matches
 
     def option(self, name: str) -> str:
         """`model` (a folder, or empty for the bundled one), `device` or `exportRoute`."""

@@ -37,6 +37,8 @@ def test_inputs_are_suggested_but_never_override_the_user(panel, wait, tmp_path)
     wait(lambda: True)
     assert not panel.ui.segmentButton.enabled
     assert "T1 with contrast" in panel.ui.reasonLabel.text
+    before_contrast = load(noise(), tmp_path, "6: T1 MPRAGE")
+    wait(lambda: selector.currentNode() is before_contrast)
     t1c = load(noise(), tmp_path, "7: T1 MPRAGE +C")
     wait(lambda: selector.currentNode() is t1c)
     assert panel.ui.segmentButton.enabled

@@ -14,6 +14,7 @@ from brainseg.tasks import leader_of, title_of
 
 # A correction smaller than this is within the method's own error.
 _ALREADY_ALIGNED_MM = 0.7
+_CONFIRMS_HEADER_MM = 1.5
 _LEAST_SHARPNESS, _GOOD_SHARPNESS = 0.25, 0.4
 _LEAST_OVERLAP, _GOOD_OVERLAP = 0.25, 0.8
 
@@ -58,7 +59,12 @@ def align(
         if second.information * second.overlap > fit.information * fit.overlap:
             fit, sharpness = second, registration.sharpness(second)
     title = title_of(name)
-    if sharpness < _LEAST_SHARPNESS or fit.overlap < _LEAST_OVERLAP:
+    correction_mm = registration.distance_mm(fit.to_moving, np.eye(4))
+    # An optimum that falls just where the headers put the image is no accident.
+    if (
+        sharpness < (0.05 if correction_mm < _CONFIRMS_HEADER_MM else _LEAST_SHARPNESS)
+        or fit.overlap < _LEAST_OVERLAP
+    ):
         raise CannotJudgeError(
             f"The {title} cannot be aligned with the reference image. It may show another patient "
             "or too little of the brain. Check it, or leave it out."
@@ -78,5 +84,4 @@ def align(
                 f"The {title} covers only {fit.overlap:.0%} of the brain in view.",
             )
         )
-    unmoved = registration.distance_mm(fit.to_moving, np.eye(4)) < _ALREADY_ALIGNED_MM
-    return (np.eye(4) if unmoved else fit.to_moving), findings
+    return (np.eye(4) if correction_mm < _ALREADY_ALIGNED_MM else fit.to_moving), findings

@@ -25,7 +25,7 @@ Volume = NDArray[np.float32]
 _THICKEST_SLICE_MM = 8.0
 _WHOLE_BRAIN_CM3 = 850
 # The edge of the mask, in probability of lying inside the skull. Lower would let marrow in.
-_INSIDE_FROM, _INSIDE_TO = 0.45, 0.8
+_INSIDE_FROM, _INSIDE_TO = 0.35, 0.65
 # The smallest part of each structure that is kept, and the confidence that its best quarter needs.
 _KEPT = {"cavity": (0.5, 0.9), "core": (0.05, 0.7), "flair": (0.3, 0.7)}
 # A part this large is shown however unsure the model is: missing it would be the worse error.

@@ -38,36 +38,27 @@ def predict(job: Job) -> Prediction:
             "schwannoma."
         )
     crops, brightness = [], 0.0
+    unjudged = [side for side in atlas.SIDES if side not in seen]
     for side in seen:
         probability, relative = canal_probability(job, side)
         kept, doubtful = _keep_tumour(probability, job, side)
         if (inside := sitk.GetArrayViewFromImage(kept) > 0.5).any():
             crops.append(kept)
             brightness = max(brightness, float(np.quantile(relative[inside], 0.75)))
+        elif _is_blanked(job, side):
+            unjudged.append(side)
         elif doubtful:
-            findings.append(
-                Finding(
-                    "doubtful_spot",
-                    f"A spot at the {side} canal was too uncertain to contour. Look at it.",
-                )
-            )
-    findings += _check_contrast(job, brightness)
-    for side in atlas.SIDES.keys() - seen:
+            message = f"A spot at the {side} canal was too uncertain to contour. Look at it."
+            findings.append(Finding("doubtful_spot", message))
+    if unjudged:
+        message = f"The image misses the {' and '.join(unjudged)} internal auditory canal"
         if not crops:
-            raise CannotJudgeError(
-                f"The field of view misses the {side} internal auditory canal, so it cannot be "
-                f"judged. Nothing was found on the {seen[0]}."
-            )
-        findings.append(
-            Finding(
-                "side_not_judged",
-                f"The {side} canal is outside the field of view and was not judged.",
-            )
-        )
+            raise CannotJudgeError(f"{message} (cropped or masked out), so it cannot be judged.")
+        findings.append(Finding("side_not_judged", f"{message}. That side was not judged."))
+    findings += _check_contrast(job, brightness)
 
-    part = job.grid.around(
-        np.concatenate([Grid.of(crop).corners for crop in crops] or [job.grid.corners[:1]])
-    )
+    corners = [Grid.of(crop).corners for crop in crops] or [job.grid.corners[:1]]
+    part = job.grid.around(np.concatenate(corners))
     merged = part.blank(sitk.sitkFloat32)
     for crop in crops:
         merged = sitk.Maximum(merged, resample(crop, part))
@@ -105,6 +96,13 @@ def _canal(job: Job, side: str) -> atlas.Matrix:
 def _shows_canal(job: Job, side: str) -> bool:
     around = _canal(job, side).mean(0) + _CANAL_MARGIN_MM * np.vstack([np.eye(3), -np.eye(3)])
     return bool(job.grid.contains(around).all())
+
+
+def _is_blanked(job: Job, side: str) -> bool:
+    """Skull stripping and padding leave one value where even bone would show noise."""
+    fundus = atlas.affine(np.eye(3), _canal(job, side)[-1])
+    values = values_on(job.images["t1c"], Grid.centred((7, 7, 7), 1.0, fundus))
+    return bool((values == np.nanmin(values)).mean() > 0.9)
 
 
 def _keep_tumour(probability: sitk.Image, job: Job, side: str) -> tuple[sitk.Image, bool]:

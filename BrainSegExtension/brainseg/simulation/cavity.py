@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from brainseg.align.tensors import blur
 from brainseg.atlas import Matrix
 from brainseg.simulation.brains import Brain, rounded_depth
 from brainseg.simulation.canvas import Canvas
@@ -22,6 +23,8 @@ class Resection:
     of_the_tumour: bool
     blood: bool
     air: bool
+    lobectomy: bool = False
+    """Wide open to the skull, with CSF-like fluid and a ragged wall."""
 
 
 def random_site(chance: Chance) -> Matrix:
@@ -35,16 +38,30 @@ def random_site(chance: Chance) -> Matrix:
     return np.asarray(site)
 
 
+def random_pole(chance: Chance) -> Matrix:
+    """Where a lobe can be taken off: mostly the temporal pole, else the frontal or any surface."""
+    side = chance.pick((-1, 1))
+    if chance.happens(0.5):
+        return chance.near((40 * side, -36, 2), (5, 9, 5))
+    if chance.happens(0.4):
+        return chance.near((22 * side, -76, 48), (6, 5, 12))
+    return _CEREBRUM_CENTRE + 1.2 * (random_site(chance) - _CEREBRUM_CENTRE)
+
+
 def resect(brain: Brain, resection: Resection, canvas: Canvas) -> tuple[Brain, Tensor]:
     """The operated brain, and the share of each voxel that is cavity."""
     chance = canvas.chance
     depth = _cavity_depth(brain, resection, canvas)
     side = np.sign(resection.centre[0])
     room = torch.minimum(brain.depth_mm + chance.uniform(-1, 0.7), side * canvas.points[0] - 0.5)
+    if resection.lobectomy:
+        room = torch.minimum(brain.depth_mm + chance.uniform(0, 2.5), side * canvas.points[0] - 8)
     allowed = canvas.filled(room) * (1 - brain.spared)
     cavity = canvas.filled(depth) * allowed
     brain = _add_wall(brain, depth, allowed * canvas.filled(brain.depth_mm - 1.5), canvas)
-    if chance.happens(0.5):  # thickened dura under the bone flap, which is not tumour
+    if chance.happens(
+        0.25 if resection.lobectomy else 0.5
+    ):  # thickened dura under the bone flap, which is not tumour
         flap = canvas.blob(resection.centre, chance.within((25, 25, 25), (55, 55, 55)))
         layer = (1.3 - (brain.depth_mm + chance.uniform(0.8, 2)).abs()).clamp(0, 1)
         brain = brain.painted(
@@ -61,6 +78,12 @@ def resect(brain: Brain, resection: Resection, canvas: Canvas) -> tuple[Brain, T
 def _cavity_depth(brain: Brain, resection: Resection, canvas: Canvas) -> Tensor:
     chance = canvas.chance
     bent = canvas.warped(chance.uniform(0.5, 3.5), chance.uniform(14, 30))
+    if resection.lobectomy:
+        radii = chance.uniform(17, 32) * chance.near((1, 1.1, 0.85), 0.15)
+        depth = bent.ellipsoid_depth(resection.centre, radii, chance.rotation(25))
+        # The wall follows what is left of the gyri.
+        sulci = (1 - blur(brain.images[0], (1, 1, 1))).clamp(-0.2, 0.6)
+        return depth + chance.uniform(0, 2) * canvas.field(7) + chance.uniform(0, 8) * sulci
     radius = chance.uniform(6, 27) if not resection.of_the_tumour else chance.uniform(5, 20)
     depth = bent.ellipsoid_depth(
         resection.centre, radius * chance.near((1, 1, 1), 0.22), chance.rotation(90)
@@ -124,7 +147,7 @@ def _contents(
 ) -> Tensor:
     """Fluid from CSF-like to protein-rich, with clots, settled blood and air."""
     chance, draw = canvas.chance, canvas.chance.uniform
-    protein = draw(0, 1) if chance.happens(0.55) else 0
+    protein = draw(0, 1) if chance.happens(0.15 if resection.lobectomy else 0.55) else 0
     rich = depth.new_tensor(
         [draw(0.5, 0.85)] * 2 + [float(brain.fluid[2]) * draw(0.9, 1.2), draw(1.0, 2.2)]
     )
@@ -137,6 +160,11 @@ def _contents(
     if chance.happens(0.3):  # strands and debris
         strands = 1 - canvas.field(draw(8, 20)).abs() * draw(3, 8)
         contents = mixed(strands * draw(0.2, 0.6), [0.8, 0.75, 1.3, 1.2])
+    if resection.lobectomy:  # vessels, membranes and tags of tissue
+        tags = canvas.field(draw(3, 8)) - draw(0.8, 2) + (1 - depth / 5).clamp(0, 1)
+        contents = mixed(
+            tags * draw(0.2, 0.8), [draw(0.7, 1.2), 0.8, draw(0.6, 1.5), draw(0.8, 1.3)]
+        )
     # The patient lies supine: blood settles at the back and air rises to the front.
     backward = canvas.points[1] + draw(-0.4, 0.4) * canvas.points[2]
     levels = backward[cavity > 0.5]

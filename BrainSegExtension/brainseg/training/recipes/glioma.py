@@ -9,7 +9,13 @@ from brainseg.networks.card import ModelCard
 from brainseg.networks.inputs import brain_input
 from brainseg.simulation.brains import SEQUENCES, glioma_brain, healthy_brain
 from brainseg.simulation.canvas import Canvas, move
-from brainseg.simulation.cavity import Resection, acquire_sequences, random_site, resect
+from brainseg.simulation.cavity import (
+    Resection,
+    acquire_sequences,
+    random_pole,
+    random_site,
+    resect,
+)
 from brainseg.simulation.chance import Chance
 from brainseg.simulation.scanner import box_view
 from brainseg.training.pack import Pack
@@ -18,8 +24,12 @@ from brainseg.training.recipes.recipe import HEADS_CREDIT, Recipe, overlap_loss
 
 def _example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
     glioma = chance.pick(pack.gliomas) if chance.happens(0.82) else None
-    at_tumour = chance.happens(0.68)
-    site = glioma.core_centre if glioma and at_tumour else random_site(chance)
+    at_tumour, lobectomy = chance.happens(0.65), False
+    if glioma and at_tumour:
+        site = glioma.core_centre
+    else:
+        lobectomy = chance.happens(0.5)
+        site = random_pole(chance) if lobectomy else random_site(chance)
     centre = chance.near(site, 13) if chance.happens(0.85) else chance.near((0, 0, 20), 22)
     linear = chance.rotation(9) @ np.diag(
         chance.near((1, 1, 1), 0.07) * (chance.pick((-1, 1)), 1, 1)
@@ -37,10 +47,9 @@ def _example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
         present[2:] = [given and head.scan is None for given in present[2:]]
     of_the_tumour = bool(glioma and at_tumour)
     cavity = torch.zeros_like(brain.core)
-    if chance.happens(0.42 if of_the_tumour else 0.65):
-        resection = Resection(
-            chance.near(site, 3), of_the_tumour, chance.happens(0.3), chance.happens(0.2)
-        )
+    if chance.happens(0.42 if of_the_tumour else 0.7):
+        blood, air = chance.happens(0.12 if lobectomy else 0.3), chance.happens(0.15)
+        resection = Resection(chance.near(site, 3), of_the_tumour, blood, air, lobectomy)
         brain, cavity = resect(brain, resection, canvas)
 
     images = acquire_sequences(
@@ -51,7 +60,7 @@ def _example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
         if index and chance.happens(0.1):  # what registration leaves
             images[index] = images[index].roll(chance.pick((-1, 1)), chance.count(2))
     inside = canvas.filled(
-        brain.depth_mm + (chance.uniform(-0.7, 4) + 0.7 * canvas.field(25)).clamp_max(4)
+        brain.depth_mm + (chance.uniform(-1.5, 3.7) + 0.7 * canvas.field(25)).clamp_max(4)
     )
     if chance.happens(0.12):  # a short stack: of one sequence, or of the whole exam
         view = box_view(
