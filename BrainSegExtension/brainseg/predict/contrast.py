@@ -80,7 +80,7 @@ def check_not_swapped(job: Job, brain: dict[str, Values]) -> None:
 
 
 def _enhances_more(first: Values, second: Values) -> bool:
-    """For stripped brains, which have lost their sinuses. Blood is bright on both, and is ignored."""
+    """For stripped brains, which have no sinuses. Blood is bright on both, and is ignored."""
     seen = (first > 0) & (second > 0)
     more, less = (
         ((a > 1.4) & (b < 1.1) & seen).sum() for a, b in ((first, second), (second, first))
