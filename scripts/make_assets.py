@@ -29,7 +29,7 @@ def schwannoma_sample(pack: Pack) -> None:
     shape = sorted(pack.shapes, key=lambda shape: abs(shape.volume_cm3 - 2))[4]
     tumours = [Tumour(shape, shape.volume_cm3)]
     image, truth = simulate_exam(
-        pack, tumours, Chance((3, 15), pack.device), (0.9, 0.9, 1.2), (140, 120, 52)
+        pack, tumours, Chance((3, 8), pack.device), (0.9, 0.9, 1.2), (140, 120, 52)
     )
     save_sample("vs", {"t1c": image}, truth)
     task = get_task("vs")

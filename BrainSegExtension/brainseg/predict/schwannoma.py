@@ -13,7 +13,7 @@ from brainseg.networks.inputs import canal_input, grid_points
 from brainseg.predict.contrast import check_t1_weighted, shows_contrast_agent
 from brainseg.predict.job import Job, Prediction
 from brainseg.result import Finding
-from brainseg.structures.masks import Piece, keep_pieces
+from brainseg.structures.masks import Piece, cropped, keep_pieces
 
 # The left crop in the standard frame. It holds a 4.5 cm tumour that crosses the midline.
 _CROP_CENTRE = (18.0, -1.0, -3.0)
@@ -43,7 +43,7 @@ def predict(job: Job) -> Prediction:
         probability, relative = canal_probability(job, side)
         kept, doubtful = _keep_tumour(probability, job, side)
         if (inside := sitk.GetArrayViewFromImage(kept) > 0.5).any():
-            crops.append(kept)
+            crops.append(_tumour_alone(kept))
             brightness = max(brightness, float(np.quantile(relative[inside], 0.75)))
         elif _is_blanked(job, side):
             unjudged.append(side)
@@ -61,7 +61,8 @@ def predict(job: Job) -> Prediction:
     part = job.grid.around(np.concatenate(corners))
     merged = part.blank(sitk.sitkFloat32)
     for crop in crops:
-        merged = sitk.Maximum(merged, resample(crop, part))
+        # Linear interpolation would shrink the smallest tumours.
+        merged = sitk.Maximum(merged, resample(crop, part, sitk.sitkBSpline))
     return Prediction({"schwannoma": merged}, findings)
 
 
@@ -119,6 +120,13 @@ def _keep_tumour(probability: sitk.Image, job: Job, side: str) -> tuple[sitk.Ima
         return peaks[-1] > _CONFIDENT
 
     return keep_pieces(probability, is_tumour), any(peak <= _CONFIDENT for peak in peaks)
+
+
+def _tumour_alone(probability: sitk.Image) -> sitk.Image:
+    """Only the tumour and its soft edge, so that a spline cannot lift anything else above 0.5."""
+    grid = Grid.of(probability).around(Grid.of(cropped(probability > 0.5)).corners, margin=4)
+    near = resample(probability, grid, sitk.sitkNearestNeighbor)
+    return sitk.Mask(near, sitk.BinaryDilate(near > 0.5, [2, 2, 2]))
 
 
 def _check_slices(job: Job) -> list[Finding]:
