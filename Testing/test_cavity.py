@@ -14,8 +14,9 @@ from brainseg.cli import main
 from brainseg.networks.card import BUNDLED_MODELS
 from brainseg.networks.model import load_model
 from brainseg.predict.device import Runner
+from brainseg.structures.masks import enclosed_by
 from brainseg.tasks import get_task
-from builders import dciodvfy_errors, dice, moved, turned, write_series
+from builders import dciodvfy_errors, dice, moved, turned, volume, write_series
 
 TASK = get_task("cavity")
 
@@ -72,6 +73,15 @@ def test_necrosis_is_not_cavity(data, case):
     result = brainseg.segment("cavity", exam(folder))
     assert result.volumes_cm3["cavity"] < 1
     assert dice(result.masks["flair"], sitk.ReadImage(folder / "labels.nii.gz")) > 0.8
+
+
+def test_core_is_what_a_broken_rim_encloses():
+    z, y, x = np.indices((40, 40, 40)) - 20
+    radius = np.sqrt(x**2 + y**2 + z**2)
+    rim = (radius > 11) & (radius < 14) & ((x < 0) | (np.hypot(y, z) > 3))
+    within = sitk.GetArrayFromImage(enclosed_by(volume(rim.astype(np.uint8), (1.5,) * 3), 15))
+    assert within[radius < 13].all()
+    assert not within[radius > 17].any()
 
 
 def test_healthy_heads_have_no_cavity(data):

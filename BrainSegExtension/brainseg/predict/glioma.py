@@ -17,12 +17,13 @@ from brainseg.predict.contrast import (
 )
 from brainseg.predict.job import Job, Prediction
 from brainseg.result import Finding
-from brainseg.structures.masks import Piece, cropped, keep_pieces, volume_cm3
+from brainseg.structures.masks import Piece, cropped, enclosed_by, keep_pieces, volume_cm3
 from brainseg.tasks import MAPS_OF
 
 Volume = NDArray[np.float32]
 
 _THICKEST_SLICE_MM = 8.0
+_WIDEST_GAP_MM = 15.0
 _WHOLE_BRAIN_CM3 = 850
 # The edge of the mask, in probability of lying inside the skull. Lower would let marrow in.
 _INSIDE_FROM, _INSIDE_TO = 0.35, 0.65
@@ -34,6 +35,10 @@ _ALWAYS_KEPT_CM3 = 5.0
 
 def predict(job: Job) -> Prediction:
     grid, maps, findings = tissue_maps(job)
+    # After treatment, the network takes oedema for the non-enhancing core that its labels include.
+    walls = (maps["enhancing"] > 0.5) | (maps["cavity"] > 0.5)
+    within = enclosed_by(image_of(walls.astype(np.uint8), grid.to_patient), _WIDEST_GAP_MM)
+    maps["core"] = np.maximum(maps["core"] * sitk.GetArrayFromImage(within), maps["enhancing"])
     return Prediction(on_reference(maps, grid, job.grid), findings)
 
 

@@ -74,6 +74,24 @@ def pasted(part: sitk.Image, grid: Grid) -> sitk.Image:
     return whole
 
 
+def enclosed_by(walls: sitk.Image, widest_gap_mm: float) -> sitk.Image:
+    """The walls and what they ring in any plane, across gaps, and one voxel more."""
+    if not volume_cm3(walls):
+        return walls
+    radius = [round(widest_gap_mm / 2 / mm) for mm in walls.GetSpacing()]
+    box = resample(walls, Grid.of(walls).around(Grid.of(cropped(walls)).corners, 2))
+    closed = sitk.GetArrayFromImage(sitk.BinaryMorphologicalClosing(box, radius))
+    filled = closed.copy()
+    for axis in range(3):
+        for plane, result in zip(
+            np.moveaxis(closed, axis, 0), np.moveaxis(filled, axis, 0), strict=True
+        ):
+            if plane.any():
+                result |= sitk.GetArrayFromImage(sitk.BinaryFillhole(sitk.GetImageFromArray(plane)))
+    grown = sitk.BinaryDilate(image_of(filled, Grid.of(box).to_patient), [1, 1, 1])
+    return pasted(grown, Grid.of(walls))
+
+
 def mask_on(grid: Grid, mask: sitk.Image, name: str) -> sitk.Image:
     """A user's mask on `grid`, matched in patient space. None of it may be lost on the way."""
     values = sitk.GetArrayViewFromImage(mask)
