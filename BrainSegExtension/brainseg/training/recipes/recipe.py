@@ -28,7 +28,7 @@ HEADS_CREDIT = (
     "SynthSeg label maps (Billot et al. 2023, Apache-2.0) and IXI T1 scans "
     "(brain-development.org/ixi-dataset, CC BY-SA 3.0, model-labelled by CBICA NiChart)"
 )
-HEADS_TERMS = "CC BY-SA 3.0, following IXI; keep the credits in learned_from."
+HEADS_TERMS = "CC BY-SA 3.0, following IXI; keep the credits."
 
 
 def overlap_loss(logits: Tensor, target: Tensor, smallest_voxels: float) -> Tensor:
