@@ -7,8 +7,9 @@ import SimpleITK as sitk
 import slicer
 
 import brainseg
-from builders import write_series
-from slicer_tests.scene import load, table_text
+from brainseg.tasks import get_task
+from builders import dice, write_series
+from slicer_tests.scene import load, table_text, world_mask
 from tensors import P, Q, dwi_nrrd, tensor_nrrd
 
 pytestmark = pytest.mark.slicer
@@ -24,6 +25,17 @@ def test_diffusion_nodes_reach_the_core_whole(open_panel, wait, tmp_path, write)
         importlib.import_module("BrainSegSlicer.worker_jobs")._image(voxels), correct=False
     )
     assert (maps["p"][4, 4, 3], maps["q"][4, 4, 3]) == pytest.approx((P, Q), rel=1e-4)
+
+
+def test_slicer_opens_overlapping_segments_from_the_commands_file(desktop, tmp_path):
+    task = get_task("gbm-dti")
+    result = brainseg.segment(
+        task.key, {name: task.sample(name) for name in task.sample_sequences}, tmp_path
+    )
+    node = desktop.logics["Segmentations"].LoadSegmentationFromFile(
+        str(tmp_path / "segmentation.seg.nrrd")
+    )
+    assert [dice(mask, world_mask(node, key)) for key, mask in result.masks.items()] == [1] * 4
 
 
 def test_maps_become_volumes_and_the_rule_is_named_everywhere(open_panel, desktop, click, tmp_path):

@@ -48,3 +48,5 @@ def write_segmentation(masks: Mapping[Structure, sitk.Image], path: Path) -> Non
     for name, value in fields.items():
         image.SetMetaData(name, value)
     write_image(image, path)
+    if len(layers) > 1:  # ITK calls the layers a vector, and segmentation readers want a list
+        path.write_bytes(path.read_bytes().replace(b"kinds: vector", b"kinds: list", 1))
