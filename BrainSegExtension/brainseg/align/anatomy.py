@@ -51,10 +51,7 @@ class Anatomy:
             sitk.BinaryMorphologicalClosing(head, [5, 5, 5]) - head, [1, 1, 1]
         )
         # The skull's base has true hollows, such as the petrous ridges; its vault has none.
-        indices = np.moveaxis(np.indices(self.values.shape)[::-1], 0, -1)
-        height = atlas.apply(np.linalg.inv(self.atlas_to_patient) @ self.grid.to_patient, indices)[
-            ..., 2
-        ]
+        height = atlas.apply(np.linalg.inv(self.atlas_to_patient), self.grid.points())[..., 2]
         vault = image_of((height > _VAULT_FROM_MM).astype(np.uint8), self.grid.to_patient)
         filled = sitk.BinaryFillhole(head | (hollows & vault))
         certain = sitk.Cast(sitk.BinaryErode(filled, [1, 1, 1]) | (filled - head), sitk.sitkFloat32)

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from brainseg import atlas
 from brainseg.atlas import Matrix
 
+Volume = NDArray[np.float32]
+
 
 def index_to_patient(image: sitk.Image) -> Matrix:
     """From an (x, y, z) voxel index to LPS millimetres."""
@@ -60,6 +62,10 @@ class Grid:
     @property
     def corners(self) -> Matrix:
         return atlas.apply(self.to_patient, corner_indices(self.size))
+
+    def points(self) -> Matrix:
+        """Every voxel's position, as a (z, y, x, 3) array."""
+        return atlas.apply(self.to_patient, np.moveaxis(np.indices(self.size[::-1])[::-1], 0, -1))
 
     def contains(self, points: Matrix) -> NDArray[np.bool_]:
         indices = atlas.apply(np.linalg.inv(self.to_patient), points)

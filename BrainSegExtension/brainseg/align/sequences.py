@@ -32,13 +32,15 @@ def align_sequences(
     others = [name for name in heads if name != reference]
     with ThreadPoolExecutor() as pool:
         placements = dict(zip(others, pool.map(place, others), strict=True))
-    motions = {reference: np.eye(4)} | {name: motion for name, (motion, _) in placements.items()}
+    motions = {name: motion for name, (motion, _) in placements.items()}
     return (
-        {
-            name: image if name == reference else moved(image, motions[leader_of(name)])
+        images
+        | {
+            name: moved(image, motions[leader_of(name)])
             for name, image in images.items()
+            if name != reference
         },
-        {name: head.moved(np.linalg.inv(motions[name])) for name, head in heads.items()},
+        heads | {name: heads[name].moved(np.linalg.inv(motions[name])) for name in others},
         [finding for _, findings in placements.values() for finding in findings],
     )
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from brainseg.align.grids import Grid, values_on
+from brainseg.align.grids import Grid, Volume, values_on
 from brainseg.align.rigid import Registration
 from brainseg.atlas import Matrix, Region
 from brainseg.errors import CannotJudgeError
 from brainseg.predict.glioma import on_reference, tissue_maps
 from brainseg.predict.job import Job, Prediction
-from brainseg.predict.price_rule import Brain, Volume, price_regions
+from brainseg.predict.price_rule import Brain, price_regions
 from brainseg.result import Finding
 
 _LEAST_COVERED = 0.95

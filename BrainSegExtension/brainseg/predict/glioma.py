@@ -6,7 +6,7 @@ import torch
 from numpy.typing import NDArray
 
 from brainseg import atlas
-from brainseg.align.grids import Grid, image_of, resample, values_on
+from brainseg.align.grids import Grid, Volume, image_of, resample, values_on
 from brainseg.errors import CannotJudgeError
 from brainseg.networks.inputs import brain_input, grid_points
 from brainseg.predict.contrast import (
@@ -19,8 +19,6 @@ from brainseg.predict.job import Job, Prediction
 from brainseg.result import Finding
 from brainseg.structures.masks import Piece, cropped, enclosed_by, keep_pieces, volume_cm3
 from brainseg.tasks import MAPS_OF
-
-Volume = NDArray[np.float32]
 
 _THICKEST_SLICE_MM = 8.0
 _WIDEST_GAP_MM = 15.0

@@ -12,10 +12,9 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from brainseg import atlas
-from brainseg.align.grids import Grid, image_of, resample
+from brainseg.align.grids import Grid, Volume, image_of, resample
 from brainseg.atlas import Matrix
 
-Volume = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
 _Q_CHANGE, _P_CHANGE = -0.12, 0.10
@@ -120,9 +119,7 @@ def _opposite_side(values: Volume, normal: Mask, brain: Brain) -> Volume:
 
 def _hemispheres_of_tumour(brain: Brain) -> Mask:
     """Each hemisphere that holds a real part of the visible tumour."""
-    points = atlas.apply(
-        brain.grid.to_patient, np.moveaxis(np.indices(brain.flair.shape)[::-1], 0, -1)
-    )
+    points = brain.grid.points()
     left = (points - atlas.apply(brain.mirror, points)) @ brain.grid.to_patient[:3, 0] > 0
     share = left[brain.flair].mean()
     return np.asarray(np.where(left, share > 0.1, share < 0.9))
