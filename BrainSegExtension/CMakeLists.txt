@@ -27,46 +27,87 @@ set(SHARED_SCRIPTS
   brainseg/align/anatomy.py
   brainseg/align/grids.py
   brainseg/align/head.py
+  brainseg/align/planning.py
   brainseg/align/rigid.py
   brainseg/align/sequences.py
   brainseg/align/tensors.py
   brainseg/atlas.py
-  brainseg/cli.py
+  brainseg/batch.py
+  brainseg/catalogue.py
+  brainseg/cli/__init__.py
+  brainseg/cli/arguments.py
+  brainseg/cli/clinic.py
+  brainseg/cli/cohorts.py
+  brainseg/cli/exams.py
+  brainseg/cli/files.py
+  brainseg/cohort/__init__.py
+  brainseg/cohort/case.py
+  brainseg/cohort/dicom_tree.py
+  brainseg/cohort/find.py
+  brainseg/cohort/folders.py
+  brainseg/cohort/manifest.py
+  brainseg/cohort/nnunet_raw.py
+  brainseg/cohort/structure_sets.py
+  brainseg/cohort/truth.py
   brainseg/convert.py
   brainseg/demo.py
   brainseg/errors.py
   brainseg/evaluation/__init__.py
-  brainseg/evaluation/overlap.py
+  brainseg/evaluation/evaluate.py
+  brainseg/evaluation/metrics.py
+  brainseg/evaluation/page.py
+  brainseg/evaluation/scores.py
+  brainseg/evaluation/significance.py
   brainseg/evaluation/simulated_cavities.py
   brainseg/evaluation/simulated_diffusion.py
   brainseg/evaluation/simulated_schwannomas.py
   brainseg/evaluation/variations.py
+  brainseg/extras.py
+  brainseg/growth/__init__.py
+  brainseg/growth/course.py
+  brainseg/growth/dates.py
+  brainseg/growth/measures.py
+  brainseg/growth/page.py
+  brainseg/growth/table.py
+  brainseg/growth/visits.py
   brainseg/limits.py
   brainseg/maps/__init__.py
   brainseg/maps/make.py
   brainseg/maps/motion.py
   brainseg/maps/perfusion.py
   brainseg/maps/tensor.py
+  brainseg/names.py
   brainseg/networks/__init__.py
   brainseg/networks/card.py
+  brainseg/networks/deepmedic.py
+  brainseg/networks/ermis.py
   brainseg/networks/inputs.py
   brainseg/networks/model.py
+  brainseg/networks/network.py
+  brainseg/networks/nnunet.py
+  brainseg/networks/nnunet_card.py
   brainseg/networks/unet.py
+  brainseg/networks/wang.py
   brainseg/paths.py
   brainseg/pipeline.py
+  brainseg/planning.py
   brainseg/predict/__init__.py
   brainseg/predict/contrast.py
   brainseg/predict/device.py
   brainseg/predict/gbm_dti.py
   brainseg/predict/glioma.py
   brainseg/predict/job.py
+  brainseg/predict/organs.py
   brainseg/predict/price_rule.py
+  brainseg/predict/published.py
   brainseg/predict/schwannoma.py
+  brainseg/predict/views.py
   brainseg/progress.py
   brainseg/read/__init__.py
   brainseg/read/dicom_folder.py
   brainseg/read/dicom_series.py
   brainseg/read/diffusion.py
+  brainseg/read/drawn.py
   brainseg/read/exam.py
   brainseg/read/image_file.py
   brainseg/read/rtstruct.py
@@ -74,6 +115,7 @@ set(SHARED_SCRIPTS
   brainseg/read/sequences.py
   brainseg/read/volumes.py
   brainseg/result.py
+  brainseg/sending.py
   brainseg/simulation/__init__.py
   brainseg/simulation/brains.py
   brainseg/simulation/canvas.py
@@ -84,34 +126,57 @@ set(SHARED_SCRIPTS
   brainseg/simulation/schwannoma.py
   brainseg/simulation/tissues.py
   brainseg/simulation/whole_head.py
+  brainseg/site_settings.py
   brainseg/structures/__init__.py
+  brainseg/structures/barriers.py
   brainseg/structures/contours.py
+  brainseg/structures/given.py
+  brainseg/structures/margins.py
   brainseg/structures/masks.py
   brainseg/structures/measures.py
   brainseg/structures/review.py
+  brainseg/structures/targets.py
   brainseg/tasks.py
   brainseg/training/__init__.py
+  brainseg/training/checkpoint.py
+  brainseg/training/design.py
   brainseg/training/fit.py
   brainseg/training/label_schemes.py
   brainseg/training/optimiser.py
+  brainseg/training/options.py
   brainseg/training/pack.py
+  brainseg/training/pages.py
   brainseg/training/prepare.py
+  brainseg/training/prepare_case.py
   brainseg/training/prepare_glioma.py
+  brainseg/training/prepare_organs.py
   brainseg/training/recipes/__init__.py
   brainseg/training/recipes/anatomy.py
+  brainseg/training/recipes/fine_tune.py
   brainseg/training/recipes/glioma.py
+  brainseg/training/recipes/organs.py
+  brainseg/training/recipes/papers.py
   brainseg/training/recipes/recipe.py
   brainseg/training/recipes/schwannoma.py
+  brainseg/training/splits.py
+  brainseg/training/stored_views.py
+  brainseg/training/team.py
+  brainseg/training/train.py
   brainseg/write/__init__.py
   brainseg/write/atomic.py
+  brainseg/write/charts.py
   brainseg/write/dicom_object.py
   brainseg/write/dicom_series.py
   brainseg/write/folder.py
+  brainseg/write/html.py
   brainseg/write/images.py
   brainseg/write/names.py
+  brainseg/write/pictures.py
   brainseg/write/report.py
   brainseg/write/result_files.py
   brainseg/write/rtstruct.py
+  brainseg/write/seg.py
+  brainseg/write/tables.py
   brainseg/write/training_case.py
   )
 
@@ -120,6 +185,8 @@ set(SHARED_DATA
   brainseg/models/anatomy/weights.safetensors
   brainseg/models/glioma/model.json
   brainseg/models/glioma/weights.safetensors
+  brainseg/models/organs/model.json
+  brainseg/models/organs/weights.safetensors
   brainseg/models/schwannoma/model.json
   brainseg/models/schwannoma/weights.safetensors
   brainseg/py.typed

@@ -1,8 +1,13 @@
 """Small inputs, and checks that share no code with the product."""
 
+import os
 import re
 import shutil
+import socket
 import subprocess
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -12,6 +17,9 @@ from pydicom.uid import generate_uid
 
 from brainseg.write.dicom_object import item
 from brainseg.write.dicom_series import write_mr_series
+
+RELEASED = Path(__file__).parent / "released"
+"""Files as earlier releases wrote them."""
 
 
 def turned(degrees):
@@ -119,3 +127,27 @@ def contents(folder):
         for path in folder.rglob("*")
         if path.is_file()
     }
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def storescp(folder, *options):
+    """Yields the port of a DICOM receiver that stores into `folder`."""
+    if not (program := shutil.which("storescp", path=os.defpath + ":/usr/local/bin")):
+        pytest.skip("dcmtk is not installed")  # pynetdicom has a storescp too, hence the path
+    folder.mkdir()
+    port = free_port()
+    command = [program, "--output-directory", folder, *options, str(port)]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        try:
+            for _ in range(200):
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.02)
+            yield port
+        finally:
+            server.kill()

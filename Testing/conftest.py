@@ -1,3 +1,4 @@
+import os
 import tarfile
 from pathlib import Path
 
@@ -8,6 +9,13 @@ from brainseg.tasks import get_task
 from builders import write_series
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_site_settings():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BRAINSEG_SITE", os.devnull)
+        yield
 
 
 @pytest.fixture(scope="session")

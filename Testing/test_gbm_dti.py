@@ -198,7 +198,7 @@ def test_a_model_that_draws_p_and_q_replaces_the_rule(tmp_path):
     )
     network = build_network(card.network)
     network.load_state_dict(weights)
-    save_model(tmp_path, card, network)
+    save_model(tmp_path, card, network.state_dict())
     result = brainseg.segment("gbm-dti", SAMPLE, model=tmp_path)
     assert not any(structure.by_rule for structure in result.structures)
     assert dice(result.masks["p"], result.masks["flair"]) > 0.95

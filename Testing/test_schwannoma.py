@@ -83,14 +83,14 @@ def test_finding_nothing_is_a_plain_result(unpack, tmp_path):
 
 
 def test_heads_without_contrast_agent_cannot_be_judged(data, monkeypatch):
-    peaks, real = [], schwannoma.canal_probability
+    peaks, real = [], schwannoma.probabilities_in
 
-    def watched(job, side):
-        probability, values = real(job, side)
-        peaks.append(sitk.GetArrayFromImage(probability).max())
-        return probability, values
+    def watched(view, job):
+        maps = real(view, job)
+        peaks.append(maps["schwannoma"].max())
+        return maps
 
-    monkeypatch.setattr(schwannoma, "canal_probability", watched)
+    monkeypatch.setattr(schwannoma, "probabilities_in", watched)
     for path in data.glob("heads/ixi-test/*/t1.nii.gz"):
         with pytest.raises(brainseg.CannotJudgeError, match="cannot be judged.* contrast agent"):
             segment(path)

@@ -1,5 +1,6 @@
 import json
 import lzma
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +12,12 @@ from brainseg.networks.model import load_model
 from brainseg.simulation.canvas import Canvas
 from brainseg.simulation.chance import Chance
 from brainseg.simulation.schwannoma import Tumour, paint_posterior_fossa
-from brainseg.training.fit import fit
+from brainseg.training.fit import Run, fit
 from brainseg.training.pack import Pack
 from brainseg.training.prepare import prepare
 from brainseg.training.recipes import RECIPES
+from brainseg.training.team import Team
+from builders import RELEASED
 
 CPU = torch.device("cpu")
 
@@ -64,14 +67,27 @@ def test_a_simulated_tumour_has_the_size_and_side_asked_for(pack, cm3, side):
 @pytest.mark.parametrize("name", ["schwannoma", "glioma"])
 def test_a_resumed_run_equals_an_unbroken_one(pack, tmp_path, name):
     recipe = replace(RECIPES[name], steps=5, batch_size=1)
-    assert fit(recipe, pack, tmp_path / "whole", CPU)
-    assert not fit(recipe, pack, tmp_path / "broken", CPU, time_limit_s=0)
+    run = Run(recipe, Pack(pack, "train", CPU), Pack(pack, "validation", CPU))
+    assert fit(run, tmp_path / "whole", Team(CPU)).step == 5
+    assert fit(run, tmp_path / "broken", Team(CPU), time_limit_s=0).step == 1
     early = load_model(tmp_path / "broken/model").card
     with pytest.raises(BrainSegError, match="other settings"):
-        fit(replace(recipe, steps=6), pack, tmp_path / "broken", CPU)
-    assert fit(recipe, pack, tmp_path / "broken", CPU)
+        fit(replace(run, recipe=replace(recipe, steps=6)), tmp_path / "broken", Team(CPU))
+    assert fit(run, tmp_path / "broken", Team(CPU)).step == 5
     whole, resumed = (load_model(tmp_path / name / "model").card for name in ("whole", "broken"))
     assert whole.weights_sha256 == resumed.weights_sha256 != early.weights_sha256
+
+
+def test_a_run_of_the_first_release_goes_on(pack, tmp_path):
+    shutil.copytree(RELEASED / "run-format-1", tmp_path, dirs_exist_ok=True)
+    recipe, before = RECIPES["schwannoma"], load_model(tmp_path / "model")
+    assert (before.card.format_version, before.card.training["steps"]) == (1, 1)
+    card = replace(recipe.card, network=before.card.network)
+    run = Run(replace(recipe, card=card, steps=3, batch_size=1), Pack(pack, "train", CPU), None)
+    progress = fit(run, tmp_path, Team(CPU))
+    assert [step for step, _, _ in progress.curve] == [2, 3]
+    after = load_model(tmp_path / "model").network.head.weight
+    assert torch.allclose(after, before.network.head.weight, atol=0.01)
 
 
 def test_a_data_folder_that_lacks_something_is_named(tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 import torch
 
+from brainseg.catalogue import STRUCTURES, TERMINOLOGY, Code, Structure, structure_for
 from brainseg.evaluation.simulated_cavities import head_canvas, operated_exam
 from brainseg.evaluation.simulated_diffusion import glioblastoma_exam
 from brainseg.evaluation.simulated_schwannomas import simulate_exam
@@ -16,7 +17,7 @@ from brainseg.simulation.brains import healthy_brain
 from brainseg.simulation.cavity import Resection
 from brainseg.simulation.chance import Chance
 from brainseg.simulation.schwannoma import Tumour
-from brainseg.tasks import CATEGORY, STRUCTURES, TERMINOLOGY, Code, Structure, get_task
+from brainseg.tasks import get_task
 from brainseg.training.pack import Pack
 from brainseg.write.images import write_image
 
@@ -89,11 +90,18 @@ def terminology() -> None:
             "CodeValue": code.value,
         }
 
-    types = [coded(s.code) | {"recommendedDisplayRGBValue": s.colour} for s in STRUCTURES.values()]
+    types: dict[Code, dict[Code, dict[str, object]]] = {}
+    for s in [*STRUCTURES.values(), structure_for("other")]:
+        entry = coded(s.code) | {"recommendedDisplayRGBValue": s.colour}
+        types.setdefault(s.category, {}).setdefault(s.code, entry)
+    categories = [
+        coded(category) | {"showAnatomy": True, "Type": list(entries.values())}
+        for category, entries in types.items()
+    ]
     content = {
         "SegmentationCategoryTypeContextName": TERMINOLOGY,
         "@schema": "https://raw.githubusercontent.com/qiicr/dcmqi/master/doc/segment-context-schema.json#",
-        "SegmentationCodes": {"Category": [coded(CATEGORY) | {"showAnatomy": True, "Type": types}]},
+        "SegmentationCodes": {"Category": categories},
     }
     (RESOURCES / "BrainSeg.term.json").write_text(json.dumps(content, indent=2) + "\n")
 

@@ -14,7 +14,7 @@ import torch
 import brainseg
 from brainseg.align.grids import Grid, resample
 from brainseg.evaluation import simulated_cavities, simulated_schwannomas
-from brainseg.evaluation.overlap import dice
+from brainseg.evaluation.metrics import dice
 from brainseg.evaluation.variations import VARIATIONS
 from brainseg.read.image_file import read_image_file
 from brainseg.read.scan import ImageSource, read_scans

@@ -11,9 +11,12 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "BrainSegExtension"))
 
 from brainseg.errors import BrainSegError
+from brainseg.networks.model import load_model
 from brainseg.predict.device import choose_device
-from brainseg.training.fit import fit
+from brainseg.training.fit import Run, fit
+from brainseg.training.pack import Pack
 from brainseg.training.recipes import RECIPES
+from brainseg.training.team import Team
 
 
 def main() -> None:
@@ -40,16 +43,11 @@ def main() -> None:
     given = {name: getattr(options, name) for name in ("steps", "batch_size", "learning_rate")}
     recipe = replace(RECIPES[options.model], **{k: v for k, v in given.items() if v is not None})
     out = options.work / options.model
-    finished = fit(
-        recipe,
-        pack,
-        out,
-        choose_device(options.device),
-        seed=options.seed,
-        start_from=options.start_from,
-        time_limit_s=options.minutes * 60,
-        report=partial(print, flush=True),
-    )
+    device, start = choose_device(options.device), options.start_from
+    training, validation = (Pack(pack, split, device) for split in ("train", "validation"))
+    run = Run(recipe, training, validation, options.seed, load_model(start) if start else None)
+    progress = fit(run, out, Team(device), options.minutes * 60, partial(print, flush=True))
+    finished = progress.step == recipe.steps
     print(f"The model is in {out / 'model'}." if finished else "Out of time. Run again to resume.")
 
 

@@ -9,9 +9,10 @@ import numpy as np
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
+from brainseg.catalogue import usual_interpreted_type
 from brainseg.errors import BrainSegError
 from brainseg.networks.card import BUNDLED_MODELS, ModelCard, read_card
-from brainseg.tasks import get_task, title_of, usual_interpreted_type
+from brainseg.tasks import get_task, title_of
 from brainseg.write.atomic import unused_path
 from BrainSegSlicer import segments, slicer_rt, volumes
 from BrainSegSlicer.dependencies import ensure_packages

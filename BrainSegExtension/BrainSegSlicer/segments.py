@@ -11,8 +11,9 @@ import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
 from brainseg.atlas import Matrix, apply
+from brainseg.catalogue import Structure, terminology_entry
 from brainseg.errors import BrainSegError
-from brainseg.tasks import Structure, Task, terminology_entry, title_of
+from brainseg.tasks import Task, title_of
 from BrainSegSlicer import volumes
 from BrainSegSlicer.messages import Message, Voxels
 from BrainSegSlicer.volumes import RAS_TO_LPS, Node

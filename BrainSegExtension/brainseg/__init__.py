@@ -6,31 +6,62 @@ from typing import TYPE_CHECKING
 from brainseg.errors import BrainSegError, CannotJudgeError
 
 if TYPE_CHECKING:
+    from brainseg.batch import segment_cohort
+    from brainseg.cohort.case import Picks
     from brainseg.convert import export_rtstruct, import_rtstruct
+    from brainseg.evaluation.evaluate import evaluate
+    from brainseg.extras import Extras
+    from brainseg.growth.course import followup
+    from brainseg.growth.visits import Exam
     from brainseg.maps.make import dti, perfusion
-    from brainseg.pipeline import segment
+    from brainseg.pipeline import plan, segment
     from brainseg.result import Result
+    from brainseg.sending import echo, send
+    from brainseg.training.options import Training
+    from brainseg.training.train import train
 
 __version__ = "0.1.0"
 __all__ = [
     "BrainSegError",
     "CannotJudgeError",
+    "Exam",
+    "Extras",
+    "Picks",
     "Result",
+    "Training",
     "dti",
+    "echo",
+    "evaluate",
     "export_rtstruct",
+    "followup",
     "import_rtstruct",
     "perfusion",
+    "plan",
     "segment",
+    "segment_cohort",
+    "send",
+    "train",
 ]
 
 # Imported on first use, so that `brainseg --help` and Slicer's start-up stay instant.
 _MODULE_OF = {
     "segment": "pipeline",
+    "plan": "pipeline",
+    "Extras": "extras",
+    "Result": "result",
     "dti": "maps.make",
     "perfusion": "maps.make",
-    "Result": "result",
     "export_rtstruct": "convert",
     "import_rtstruct": "convert",
+    "echo": "sending",
+    "send": "sending",
+    "followup": "growth.course",
+    "Exam": "growth.visits",
+    "train": "training.train",
+    "Training": "training.options",
+    "Picks": "cohort.case",
+    "segment_cohort": "batch",
+    "evaluate": "evaluation.evaluate",
 }
 
 

@@ -38,6 +38,21 @@ class Region(IntEnum):
 INTRACRANIAL = slice(Region.CSF, None)
 
 
+class Organ(IntEnum):
+    """What the organs network tells apart. From FLUID on, all lie inside the dura."""
+
+    OUTSIDE = 0
+    EYE = 1
+    OPTIC_NERVE = 2
+    FLUID = 3
+    CHIASM = 4
+    VENTRICLE = 5
+    LEFT = 6
+    RIGHT = 7
+    CEREBELLUM = 8
+    BRAINSTEM = 9
+
+
 def affine(linear: Matrix, offset: Matrix | Vector) -> Matrix:
     """The 4x4 matrix of x -> linear @ x + offset."""
     matrix = np.eye(4)

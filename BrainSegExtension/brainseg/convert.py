@@ -9,14 +9,13 @@ import pydicom
 import SimpleITK as sitk
 
 from brainseg.align.grids import Grid
+from brainseg.catalogue import ALGORITHMS, INTERPRETED_TYPES, Colour, usual_interpreted_type
 from brainseg.errors import BrainSegError
 from brainseg.read.dicom_folder import patient_of
 from brainseg.read.dicom_series import DicomSeries
-from brainseg.read.image_file import read_image_file
 from brainseg.read.rtstruct import read_rtstruct
-from brainseg.read.scan import DicomSource, ImageSource, StrPath, read_series
+from brainseg.read.scan import DicomSource, StrPath, read_mask, read_series
 from brainseg.structures.masks import mask_on, volume_cm3
-from brainseg.tasks import ALGORITHMS, INTERPRETED_TYPES, Colour, usual_interpreted_type
 from brainseg.write.atomic import replacing
 from brainseg.write.dicom_object import MANUFACTURER
 from brainseg.write.folder import replacing_folder
@@ -29,7 +28,7 @@ _COLOURS = [(230, 70, 60), (60, 160, 230), (90, 200, 90), (240, 200, 50), (190, 
 
 def export_rtstruct(
     images: DicomSource,
-    masks: Mapping[str, ImageSource] | Iterable[tuple[str, ImageSource]],
+    masks: Mapping[str, StrPath | sitk.Image] | Iterable[tuple[str, StrPath | sitk.Image]],
     out: StrPath,
     *,
     types: Mapping[str, str] | None = None,
@@ -53,8 +52,7 @@ def export_rtstruct(
     grid = Grid(target.size, target.to_patient)
     rois, empty = [], []
     for (name, source), colour in zip(named, cycle(_COLOURS), strict=False):
-        image = source if isinstance(source, sitk.Image) else read_image_file(Path(source))
-        mask = mask_on(grid, image, name)
+        mask = mask_on(grid, read_mask(source), name)
         kind = _one_of(INTERPRETED_TYPES, types.get(name) or usual_interpreted_type(name))
         algorithm = _one_of(ALGORITHMS, algorithms.get(name, "SEMIAUTOMATIC"))
         if volume_cm3(mask):

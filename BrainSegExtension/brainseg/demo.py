@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from brainseg.extras import Extras
 from brainseg.pipeline import segment
 from brainseg.progress import ProgressCallback
 from brainseg.read.image_file import read_image_file
@@ -31,5 +32,5 @@ def run_demo(out: Path, device: str, progress: ProgressCallback) -> Result:
             "Simulated T1 post contrast",
         )
         result = segment("vs", {"t1c": exam}, device=device, progress=progress)
-        write_result(result, folder)
+        write_result(result, folder, Extras())
     return result

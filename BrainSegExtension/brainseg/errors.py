@@ -1,5 +1,7 @@
 """The errors that users see: one plain message, no traceback."""
 
+from importlib.util import find_spec
+
 
 class BrainSegError(Exception):
     """The input or the surroundings are at fault, and the message says how."""
@@ -18,3 +20,11 @@ def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
     return f"{type(error).__name__}: {error}"
+
+
+def require(package: str, purpose: str, extra: str) -> None:
+    if find_spec(package) is None:
+        raise BrainSegError(
+            f"{purpose} need the package {package}. Install it with: pip install "
+            f"'brainseg[{extra}]'"
+        )

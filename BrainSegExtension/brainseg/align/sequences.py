@@ -46,7 +46,12 @@ def align_sequences(
 
 
 def align(
-    fixed: sitk.Image, moving: sitk.Image, region: sitk.Image, by_anatomy: Matrix, name: str
+    fixed: sitk.Image,
+    moving: sitk.Image,
+    region: sitk.Image,
+    by_anatomy: Matrix,
+    name: str,
+    exact: bool = False,
 ) -> tuple[Matrix, list[Finding]]:
     """Start where the headers or the anatomy put it, whichever is better; if need be, try both."""
     registration = Registration(fixed, moving, region)
@@ -86,4 +91,5 @@ def align(
                 f"The {title} covers only {fit.overlap:.0%} of the brain in view.",
             )
         )
-    return (np.eye(4) if correction_mm < _ALREADY_ALIGNED_MM else fit.to_moving), findings
+    as_they_lie = correction_mm < _ALREADY_ALIGNED_MM and not exact
+    return (np.eye(4) if as_they_lie else fit.to_moving), findings

@@ -31,7 +31,7 @@ def make_maps(
     """`kind` is `dwi` or `dsc`."""
     if bool(options.bval) != bool(options.bvec):
         raise BrainSegError("Give both the bval and the bvec file, or neither.")
-    volumes = read_volumes(source if isinstance(source, sitk.Image) else Path(source), kind, wanted)
+    volumes = read_volumes(source, kind, wanted)
     if kind == "dwi" and options.bval and options.bvec:
         volumes = with_b_table(volumes, Path(options.bval), Path(options.bvec))
     if kind == "dsc":

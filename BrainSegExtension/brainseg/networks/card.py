@@ -1,17 +1,18 @@
 """A model's description. Reading it needs no torch, so a panel can list models at once."""
 
 import json
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from brainseg.errors import BrainSegError
+from brainseg.networks.nnunet_card import describe_results, results_folder
 from brainseg.tasks import MAPS_OF, Task, leader_of, title_of
 
 CARD_FILE = "model.json"
-FORMAT_VERSION = 1
-_HAVE_A_RULE = ("p", "q")
+FORMAT_VERSION = 2
 BUNDLED_MODELS = Path(__file__).parents[1] / "models"
 
 
@@ -36,8 +37,15 @@ class ModelCard:
         for names in (self.inputs, self.outputs, self.optional_inputs):
             if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
                 raise ValueError("inputs and outputs must be lists of names")
+        if not (self.outputs and isinstance(self.network, dict)):
+            raise ValueError("a model needs outputs and a network")
         if not 0.3 <= self.spacing_mm <= 6:
             raise ValueError("spacing_mm must lie between 0.3 and 6")
+
+    @property
+    def kind(self) -> str:
+        """`unet`, a paper's recipe, or `nnunet`. Format 1 had only the first."""
+        return str(self.network.get("kind", "unet"))
 
     def describe(self) -> str:
         accuracy = [f"{cases}: {figure}" for cases, figure in self.accuracy.items()]
@@ -48,10 +56,6 @@ class ModelCard:
             raise BrainSegError(
                 f"The model '{self.name}' is for the task '{self.task}', not '{task.key}'."
             )
-        if missing := [
-            s.key for s in task.structures if s.key not in (*self.outputs, *_HAVE_A_RULE)
-        ]:
-            raise BrainSegError(f"The model '{self.name}' does not draw {', '.join(missing)}.")
 
     def check_inputs(self, task: Task, given: Collection[str]) -> None:
         made = {name for kind in given for name in MAPS_OF.get(kind, ())}
@@ -78,15 +82,29 @@ class ModelCard:
             )
 
 
-def read_card(folder: Path) -> ModelCard:
+def model_folder(task: Task, chosen: str | os.PathLike[str] | None) -> Path:
+    """The bundled model, or the chosen one: its folder, a file in it, or the run that made it."""
+    if not chosen:
+        return BUNDLED_MODELS / task.bundled_model
+    folder = Path(chosen).parent if Path(chosen).is_file() else Path(chosen)
+    return folder / "model" if (folder / "model" / CARD_FILE).exists() else folder
+
+
+def read_card(folder: Path, task: Task | None = None) -> ModelCard:
+    """With a task, the folder may also be nnU-Net's, and the model must be one for that task."""
     path = folder / CARD_FILE
     try:
+        if task and not path.exists() and (results := results_folder(folder)):
+            path = results / "dataset.json"
+            return ModelCard(**describe_results(results, task))
         description = json.loads(path.read_bytes())
         if description["format_version"] > FORMAT_VERSION:
             raise BrainSegError(f"The model in {folder} needs a newer BrainSeg. Update BrainSeg.")
         card = ModelCard(**description)
     except OSError as error:
-        raise BrainSegError(f"{folder} is not a model: cannot read its {CARD_FILE}.") from error
-    except (ValueError, KeyError, TypeError) as error:
+        raise BrainSegError(f"{folder} is not a model: cannot read its {path.name}.") from error
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BrainSegError(f"{path} is not a valid model description: {error}.") from error
+    if task:
+        card.check_task(task)
     return card

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from brainseg import atlas
+from brainseg.networks.card import ModelCard
 
 _BRIGHTEST = 5.0
 
@@ -38,6 +39,12 @@ def canal_input(relative_to_brain: Tensor, positions: Tensor) -> Tensor:
     return torch.cat([image, offset / atlas.POSITION_UNIT_MM])
 
 
+def organs_input(relative_to_brain: Tensor, positions: Tensor) -> Tensor:
+    """The whole head, with air at 0 and brain at 1, and each voxel's standard position."""
+    image = 1.5 * (relative_to_brain.clamp(0, 3)[None] - 1)
+    return torch.cat([image, positions / (2 * atlas.POSITION_UNIT_MM)])
+
+
 def brain_input(relative_to_brain: Tensor, inside: Tensor, positions: Tensor) -> Tensor:
     """How each sequence departs from normal brain within the skull, and where each voxel lies.
 
@@ -48,3 +55,16 @@ def brain_input(relative_to_brain: Tensor, inside: Tensor, positions: Tensor) ->
     x, y, z = positions / atlas.POSITION_UNIT_MM
     context = 0.3 * torch.stack([torch.ones_like(x), x.abs() - 1, y, z - 1])
     return torch.cat([departure, context]) * inside
+
+
+def standardised_input(channels: Tensor, inside: Tensor) -> Tensor:
+    return channels.nan_to_num() * inside
+
+
+def network_input(card: ModelCard, channels: Tensor, inside: Tensor, positions: Tensor) -> Tensor:
+    """What a task's model is given for a view, or for a patch of one."""
+    if card.kind != "unet":
+        return standardised_input(channels, inside)
+    if card.task == "vs":
+        return canal_input(channels[0], positions)
+    return brain_input(channels, inside, positions)

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,13 @@ import torch
 
 from brainseg.errors import BrainSegError
 from brainseg.networks.card import CARD_FILE, ModelCard, read_card
+from brainseg.networks.deepmedic import DeepMedics
+from brainseg.networks.ermis import DenseSlices
+from brainseg.networks.network import Network
+from brainseg.networks.nnunet import NnUNet
 from brainseg.networks.unet import UNet
+from brainseg.networks.wang import AttentionUNet
+from brainseg.tasks import Task
 from brainseg.write.atomic import replacing
 
 WEIGHTS_FILE = "weights.safetensors"
@@ -20,16 +27,43 @@ WEIGHTS_FILE = "weights.safetensors"
 @dataclass(frozen=True)
 class Model:
     card: ModelCard
-    network: UNet
+    network: Network
 
 
-def build_network(settings: dict[str, Any]) -> UNet:
-    network = UNet(settings["inputs"], settings["outputs"], settings["widths"])
-    return network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+_ARCHITECTURES: dict[str, Callable[..., Network]] = {
+    "unet": UNet,
+    "ermis2020": DenseSlices,
+    "rahmat2020": DeepMedics,
+    "wang2023": AttentionUNet,
+}
+# What a task's U-Net is given besides its images.
+_CONTEXT_CHANNELS = {"anatomy": 0, "organs": 3, "vs": 3, "cavity": 4, "gbm-dti": 4}
+_KEPT_LOADED = 5
+_loaded: dict[str, Model] = {}
 
 
-def load_model(folder: Path) -> Model:
-    card = read_card(folder)
+def build_network(settings: dict[str, Any]) -> Network:
+    arguments = dict(settings)
+    network = _ARCHITECTURES[arguments.pop("kind", "unet")](**arguments)
+    layout = torch.channels_last if isinstance(network, DenseSlices) else torch.channels_last_3d
+    return network.to(memory_format=layout)  # type: ignore[call-overload]
+
+
+def load_model(folder: Path, task: Task | None = None) -> Model:
+    """The last few stay loaded, so that a batch or a second click does not pay again."""
+    card = read_card(folder, task)
+    identity = repr([folder.resolve(), card])
+    model = _loaded.pop(identity, None) or _load(folder, card)
+    _loaded[identity] = model
+    if len(_loaded) > _KEPT_LOADED:
+        del _loaded[next(iter(_loaded))]
+    return model
+
+
+def _load(folder: Path, card: ModelCard) -> Model:
+    if card.kind == "nnunet" and not (folder / CARD_FILE).exists():
+        published = NnUNet(card.network)
+        return Model(replace(card, weights_sha256=published.sha256), published)
     try:
         weights = (folder / WEIGHTS_FILE).read_bytes()
     except OSError as error:
@@ -45,18 +79,39 @@ def load_model(folder: Path) -> Model:
         with torch.device("meta"):
             network = build_network(card.network)
         network.load_state_dict(safetensors.torch.load(weights), assign=True)
-    except (KeyError, IndexError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        _check_channels(card)
+    except (
+        ValueError,
+        KeyError,
+        IndexError,
+        TypeError,
+        RuntimeError,
+        safetensors.SafetensorError,
+    ) as error:
         raise BrainSegError(
             f"The weights in {folder} do not fit the network in {CARD_FILE}."
         ) from error
     return Model(card, network.float().eval().requires_grad_(False))
 
 
-def save_model(folder: Path, card: ModelCard, network: UNet) -> None:
+def _check_channels(card: ModelCard) -> None:
+    settings, inputs = card.network, len(card.inputs)
+    if members := settings.get("members"):
+        fits = len(members) == len(card.outputs) and all(
+            0 <= n < inputs for m in members for n in m
+        )
+    else:
+        context = _CONTEXT_CHANNELS[card.task] if card.kind == "unet" else 0
+        fits = (settings["inputs"], settings["outputs"]) == (inputs + context, len(card.outputs))
+    if not fits:
+        raise ValueError("the channels differ")
+
+
+def save_model(folder: Path, card: ModelCard, tensors: Mapping[str, torch.Tensor]) -> None:
     # Kernels are nearly all of the size and lose nothing that matters in half precision.
     weights = safetensors.torch.save({
         name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().contiguous()
-        for name, tensor in network.state_dict().items()
+        for name, tensor in tensors.items()
     })  # fmt: skip
     description = vars(card) | {"weights_sha256": hashlib.sha256(weights).hexdigest()}
     with (

@@ -6,6 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from brainseg.networks.network import Network
+
 
 def _convolution(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
     return [
@@ -15,15 +17,12 @@ def _convolution(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
     ]
 
 
-class UNet(nn.Module):
-    """Skips are added rather than concatenated, and the costly top level is kept shallow.
-
-    Each side of the input must be a multiple of `size_multiple`.
-    """
+class UNet(Network):
+    """Skips are added rather than concatenated, and the costly top level is kept shallow."""
 
     def __init__(self, inputs: int, outputs: int, widths: Sequence[int]) -> None:
         super().__init__()
-        self.size_multiple: int = 2 ** (len(widths) - 1)
+        self.size_multiple = 2 ** (len(widths) - 1)
         self.stem = nn.Sequential(*_convolution(inputs, widths[0]))
         levels = list(pairwise(widths))
         self.down = nn.ModuleList(

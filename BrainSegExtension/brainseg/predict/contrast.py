@@ -10,7 +10,6 @@ from brainseg.align.grids import Grid, image_of, values_on
 from brainseg.atlas import Region
 from brainseg.errors import CannotJudgeError
 from brainseg.predict.job import Job
-from brainseg.result import Finding
 from brainseg.tasks import title_of
 
 Values = NDArray[np.float32]
@@ -88,9 +87,9 @@ def _enhances_more(first: Values, second: Values) -> bool:
     return bool(more > 5 * less + 200)
 
 
-def mistaken_sequences(heads: dict[str, Anatomy], brain: dict[str, Values]) -> dict[str, Finding]:
-    """The optional sequences that look like another one, each with the reason."""
-    mistaken: dict[str, Finding] = {}
+def mistaken_sequences(heads: dict[str, Anatomy], brain: dict[str, Values]) -> dict[str, str]:
+    """The further sequences that look like another one, each with what it looks like."""
+    mistaken: dict[str, str] = {}
     for name in (name for name in ("t1", "t2", "flair") if name in brain):
         # Grey and white matter keep their order from T1c to T1, and reverse it on FLAIR.
         tissue = (brain["t1c"] > 0.8) & (brain["t1c"] < 1.25) & (brain[name] > 0)
@@ -107,6 +106,5 @@ def mistaken_sequences(heads: dict[str, Anatomy], brain: dict[str, Values]) -> d
             resembles = "a T1"
         else:
             continue
-        message = f"The image given as {title_of(name)} looks like {resembles}, so it was not used."
-        mistaken[name] = Finding("wrong_sequence", message)
+        mistaken[name] = resembles
     return mistaken

@@ -1,12 +1,15 @@
 """One code path for the CPU, CUDA and Apple MPS."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from brainseg.errors import BrainSegError
-from brainseg.networks.unet import UNet
+
+T = TypeVar("T")
 
 
 def choose_device(name: str) -> torch.device:
@@ -38,15 +41,22 @@ class Runner:
         self.device = device
         self.fallback_reason: str | None = None
 
-    def __call__(self, network: UNet, inputs: Tensor) -> Tensor:
+    def __call__(self, network: nn.Module, inputs: Tensor) -> Tensor:
         """(channel, z, y, x) in and out, both on the CPU."""
-        try:
-            with torch.no_grad(), mixed_precision(self.device):
-                output: Tensor = network.to(self.device)(inputs[None].to(self.device))
+
+        def forward(device: torch.device) -> Tensor:
+            with torch.no_grad(), mixed_precision(device):
+                output: Tensor = network.to(device)(inputs[None].to(device))
                 return output[0].float().cpu()
+
+        return self.with_fallback(forward)
+
+    def with_fallback(self, work: Callable[[torch.device], T]) -> T:
+        try:
+            return work(self.device)
         except RuntimeError as error:  # out of memory, or an operator that MPS lacks
             if self.device.type == "cpu":
                 raise
             self.fallback_reason = f"{self.device.type}: {str(error).partition('. ')[0]}"
             self.device = torch.device("cpu")
-            return self(network, inputs)
+            return work(self.device)

@@ -6,26 +6,28 @@ from brainseg.align.grids import Grid, Volume, values_on
 from brainseg.align.rigid import Registration
 from brainseg.atlas import Matrix, Region
 from brainseg.errors import CannotJudgeError
-from brainseg.predict.glioma import on_reference, tissue_maps
+from brainseg.predict.glioma import judged_views, tissue_maps
 from brainseg.predict.job import Job, Prediction
 from brainseg.predict.price_rule import Brain, price_regions
 from brainseg.result import Finding
 
+__all__ = ["judged_views", "predict"]
 _LEAST_COVERED = 0.95
 
 
 def predict(job: Job) -> Prediction:
-    grid, maps, findings = tissue_maps(job)
-    if "flair" not in maps:
-        raise CannotJudgeError(
-            "The image given as FLAIR looks like another sequence. This task needs a FLAIR."
-        )
+    tissues = tissue_maps(job)
+    grid, maps, findings = tissues.grid, dict(tissues.maps), tissues.findings
+    if "p" not in job.images and "p" in job.model.card.inputs:
+        maps = {key: values for key, values in maps.items() if key not in ("p", "q")}
+    unwanted = ["enhancing", "cavity"]
     if "cavity" in maps and (maps["cavity"] > 0.5).sum() * grid.spacing[0] ** 3 > 1000:
-        message = (
-            "Part of the lesion looks like a resection cavity and was left out of every structure."
-        )
+        unwanted.remove("cavity")  # a GTV needs it, be it a cavity or necrosis
+        message = "Part of the lesion looks like a resection cavity, and is drawn as one."
         findings.append(Finding("cavity_seen", message))
     by_rule: list[str] = [key for key in ("p", "q") if key not in maps and key in job.images]
+    if by_rule and not maps.keys() >= {"core", "flair"}:
+        by_rule = []  # the rule starts from both
     if by_rule:
         p, q = (values_on(job.images[name], grid) for name in ("p", "q"))
         brain = rule_brain(job, grid, maps)
@@ -50,8 +52,8 @@ def predict(job: Job) -> Prediction:
                 "p and q are rule-based research volumes, not learned from clinicians' contours.",
             )
         )
-    wanted = {key: values for key, values in maps.items() if key in ("flair", "core", "p", "q")}
-    return Prediction(on_reference(wanted, grid, job.grid), findings, by_rule)
+    wanted = {key: values for key, values in maps.items() if key not in unwanted}
+    return Prediction(tissues.on(job.grid, wanted), findings, by_rule)
 
 
 def _check_is_p(p: Volume, brain: Brain) -> None:

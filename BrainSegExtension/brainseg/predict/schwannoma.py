@@ -2,23 +2,20 @@
 
 import numpy as np
 import SimpleITK as sitk
-import torch
 from numpy.typing import NDArray
 
 from brainseg import atlas
 from brainseg.align.grids import Grid, image_of, resample, values_on
 from brainseg.atlas import Region
 from brainseg.errors import CannotJudgeError
-from brainseg.networks.inputs import canal_input, grid_points
 from brainseg.predict.contrast import check_t1_weighted, shows_contrast_agent
 from brainseg.predict.job import Job, Prediction
+from brainseg.predict.published import published_probabilities
+from brainseg.predict.views import View, canal_view, probabilities_in
 from brainseg.result import Finding
-from brainseg.structures.masks import Piece, cropped, keep_pieces
+from brainseg.structures.masks import Piece, cropped, keep_pieces, volume_cm3
 
-# The left crop in the standard frame. It holds a 4.5 cm tumour that crosses the midline.
-_CROP_CENTRE = (18.0, -1.0, -3.0)
-_CROP_MM = np.array([70.0, 64.0, 57.0])
-
+_SPACING_MM = 0.8
 _THICKEST_SLICE_MM = 4.0
 _THICK_SLICE_MM = 2.05
 _CANAL_MARGIN_MM = 4.0
@@ -29,6 +26,42 @@ _ENHANCING = 1.25
 
 
 def predict(job: Job) -> Prediction:
+    views, findings = judged_views(job)
+    unjudged = [side for side in atlas.SIDES if side not in views]
+    published = {} if job.model.card.kind == "unet" else published_probabilities(job)
+    crops: dict[str, list[sitk.Image]] = {key: [] for key in job.model.card.outputs}
+    brightness = None
+    for side, view in views.items():
+        if published:
+            maps = {key: np.nan_to_num(values_on(on, view.grid)) for key, on in published.items()}
+        else:
+            maps = probabilities_in(view, job)
+        images = {key: image_of(values, view.grid.to_patient) for key, values in maps.items()}
+        tumour, doubtful = images.get("schwannoma", view.grid.blank(sitk.sitkFloat32)), False
+        if "schwannoma" in images and not published:
+            tumour, doubtful = _keep_tumour(tumour, job, side)
+            images["schwannoma"] = tumour
+        for key, probability in images.items():
+            crops[key] += [_alone(probability)] if volume_cm3(probability > 0.5) else []
+        if (inside := sitk.GetArrayViewFromImage(tumour) > 0.5).any():
+            brightness = max(brightness or 0, float(np.quantile(view.channels[0][inside], 0.75)))
+        elif _is_blanked(job, side):
+            unjudged.append(side)
+        elif doubtful:
+            message = f"A spot at the {side} canal was too uncertain to contour. Look at it."
+            findings.append(Finding("doubtful_spot", message))
+    if unjudged:
+        message = f"The image misses the {' and '.join(unjudged)} internal auditory canal"
+        if brightness is None:
+            raise CannotJudgeError(f"{message} (cropped or masked out), so it cannot be judged.")
+        findings.append(Finding("side_not_judged", f"{message}. That side was not judged."))
+    findings += _check_contrast(job, brightness or 0)
+    merged = published or {key: _merged(parts, job.grid) for key, parts in crops.items()}
+    return Prediction(merged, findings)
+
+
+def judged_views(job: Job) -> tuple[dict[str, View], list[Finding]]:
+    """Each canal that the image shows, by side. Refuses an image that cannot be judged."""
     findings = _check_slices(job)
     check_t1_weighted(job.anatomy)
     seen = [side for side in atlas.SIDES if _shows_canal(job, side)]
@@ -37,56 +70,17 @@ def predict(job: Job) -> Prediction:
             "The field of view misses both internal auditory canals, so it cannot be judged for "
             "schwannoma."
         )
-    crops, brightness = [], 0.0
-    unjudged = [side for side in atlas.SIDES if side not in seen]
-    for side in seen:
-        probability, relative = canal_probability(job, side)
-        kept, doubtful = _keep_tumour(probability, job, side)
-        if (inside := sitk.GetArrayViewFromImage(kept) > 0.5).any():
-            crops.append(_tumour_alone(kept))
-            brightness = max(brightness, float(np.quantile(relative[inside], 0.75)))
-        elif _is_blanked(job, side):
-            unjudged.append(side)
-        elif doubtful:
-            message = f"A spot at the {side} canal was too uncertain to contour. Look at it."
-            findings.append(Finding("doubtful_spot", message))
-    if unjudged:
-        message = f"The image misses the {' and '.join(unjudged)} internal auditory canal"
-        if not crops:
-            raise CannotJudgeError(f"{message} (cropped or masked out), so it cannot be judged.")
-        findings.append(Finding("side_not_judged", f"{message}. That side was not judged."))
-    findings += _check_contrast(job, brightness)
+    return {side: canal_view(job, side, *job.sampling(_SPACING_MM)) for side in seen}, findings
 
-    corners = [Grid.of(crop).corners for crop in crops] or [job.grid.corners[:1]]
-    part = job.grid.around(np.concatenate(corners))
+
+def _merged(crops: list[sitk.Image], grid: Grid) -> sitk.Image:
+    corners = [Grid.of(crop).corners for crop in crops] or [grid.corners[:1]]
+    part = grid.around(np.concatenate(corners))
     merged = part.blank(sitk.sitkFloat32)
     for crop in crops:
         # Linear interpolation would shrink the smallest tumours.
         merged = sitk.Maximum(merged, resample(crop, part, sitk.sitkBSpline))
-    return Prediction({"schwannoma": merged}, findings)
-
-
-def canal_probability(job: Job, side: str) -> tuple[sitk.Image, NDArray[np.float32]]:
-    """The network's output for one side, and the intensities that it saw.
-
-    The right side is sampled mirrored, so the network only ever sees a left canal.
-    """
-    anatomy, spacing, multiple = (
-        job.anatomy,
-        job.model.card.spacing_mm,
-        job.model.network.size_multiple,
-    )
-    mirror = np.diag([atlas.SIDES[side], 1, 1, 1])
-    size = (np.ceil(_CROP_MM / spacing / multiple - 0.1) * multiple).astype(int).tolist()
-    grid = Grid.centred(
-        size, spacing, anatomy.pose @ mirror @ atlas.affine(np.eye(3), _CROP_CENTRE)
-    )
-    brain = anatomy.level(Region.BRAINSTEM, Region.CEREBELLUM)
-    relative = np.nan_to_num((values_on(job.images["t1c"], grid) - anatomy.air_level) / brain)
-    to_standard = np.linalg.inv(anatomy.atlas_to_patient @ mirror) @ grid.to_patient
-    positions = grid_points(relative.shape, to_standard, torch.device("cpu"))
-    logits = job.run(job.model.network, canal_input(torch.from_numpy(relative), positions))
-    return image_of(logits[0].sigmoid().numpy(), grid.to_patient), relative
+    return merged
 
 
 def _canal(job: Job, side: str) -> atlas.Matrix:
@@ -122,8 +116,8 @@ def _keep_tumour(probability: sitk.Image, job: Job, side: str) -> tuple[sitk.Ima
     return keep_pieces(probability, is_tumour), any(peak <= _CONFIDENT for peak in peaks)
 
 
-def _tumour_alone(probability: sitk.Image) -> sitk.Image:
-    """Only the tumour and its soft edge, so that a spline cannot lift anything else above 0.5."""
+def _alone(probability: sitk.Image) -> sitk.Image:
+    """Only the structure and its soft edge, so that a spline lifts nothing else above 0.5."""
     grid = Grid.of(probability).around(Grid.of(cropped(probability > 0.5)).corners, margin=4)
     near = resample(probability, grid, sitk.sitkNearestNeighbor)
     return sitk.Mask(near, sitk.BinaryDilate(near > 0.5, [2, 2, 2]))

@@ -92,7 +92,7 @@ def _stack_for(item: Slice, header: Dataset, stacks: list[DicomSeries]) -> Dicom
 
 
 def _read_header(path: Path) -> tuple[Dataset, list[Slice]] | None:
-    if not (is_dicom(path) or _lacks_preamble(path)):
+    if not is_dicom_file(path):
         return None
     try:
         # Warnings quote values, which may name the patient.
@@ -110,8 +110,10 @@ def _read_header(path: Path) -> tuple[Dataset, list[Slice]] | None:
     return header, slices
 
 
-def _lacks_preamble(path: Path) -> bool:
+def is_dicom_file(path: Path) -> bool:
     """Some planning systems save bare data sets, which begin with group 2 or 8."""
+    if is_dicom(path):
+        return True
     with path.open("rb") as file:
         start = file.read(4)
     return start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:] == b"\x00"

@@ -30,6 +30,10 @@ def is_image_file(path: Path) -> bool:
     return path.name.lower().endswith(tuple(_READERS))
 
 
+def image_stem(path: Path) -> str:
+    return path.name[: path.name.lower().removesuffix(".gz").rindex(".")]
+
+
 def read_image_file(path: Path) -> sitk.Image:
     """One volume, even if the file stores it in more dimensions."""
     return _first_volume(read_any_file(path, one_volume=True))

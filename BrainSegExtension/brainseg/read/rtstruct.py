@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,9 @@ _THICKEST_PLANE_MM = 8.0
 _MOST_BYTES_A_POINT = 3 * 17
 
 
-def read_rtstruct(path: Path, series: DicomSeries) -> Iterator[tuple[str, sitk.Image | None]]:
+def read_rtstruct(
+    path: Path, series: DicomSeries, only: Container[str] | None = None
+) -> Iterator[tuple[str, sitk.Image | None]]:
     """Each ROI's name and mask. One with no closed contour in the series' frame has no mask."""
     if not path.is_file():
         raise BrainSegError(f"There is no file {path}.")
@@ -76,9 +78,10 @@ def read_rtstruct(path: Path, series: DicomSeries) -> Iterator[tuple[str, sitk.I
 
     grid = Grid(series.size, series.to_patient)
     all_loops = [loop for _, loops in rois for loop in loops]
-    on_these_slices = series.header.get("SeriesInstanceUID") in _referenced_series(dataset)
+    on_these_slices = series.header.get("SeriesInstanceUID") in referenced_series(dataset)
     for name, loops in rois:
-        yield name, _mask(name, loops, all_loops, grid, on_these_slices) if loops else None
+        if only is None or name in only:
+            yield name, _mask(name, loops, all_loops, grid, on_these_slices) if loops else None
 
 
 def _contour_bytes(contour: Dataset) -> bytes:
@@ -94,7 +97,7 @@ def _closed_loops(contours: list[Dataset]) -> list[Matrix]:
     ]
 
 
-def _referenced_series(dataset: Dataset) -> set[str]:
+def referenced_series(dataset: Dataset) -> set[str]:
     return {
         series.get("SeriesInstanceUID")
         for frame in dataset.get("ReferencedFrameOfReferenceSequence") or []

@@ -1,9 +1,9 @@
 """Any image argument becomes a `Scan`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from brainseg.tasks import title_of
 
 StrPath = str | os.PathLike[str]
 DicomSource = StrPath | Sequence[StrPath]
-ImageSource = StrPath | sitk.Image
+ImageSource = DicomSource | sitk.Image
 
 
 @dataclass(frozen=True)
@@ -28,43 +28,88 @@ class Scan:
     series: DicomSeries | None = None
 
 
+def paths_of(sources: Iterable[ImageSource | None]) -> list[Path]:
+    return [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+
+
+def image_file_in(source: DicomSource) -> Path | None:
+    """None where the source is DICOM."""
+    return next((p for p in paths_of([source]) if is_image_file(p) and not p.is_dir()), None)
+
+
+def series_in(source: DicomSource) -> list[DicomSeries]:
+    if isinstance(source, str | os.PathLike):
+        return series_at(Path(source))
+    return find_series(map(Path, source))
+
+
+def place_of(source: DicomSource) -> object:
+    return source if isinstance(source, str | os.PathLike) else "the given files"
+
+
 def read_series(source: DicomSource, wanted: str | None = None) -> DicomSeries:
     """One series from a folder, or from a list of its files."""
-    if isinstance(source, str | os.PathLike):
-        return choose_series(series_at(Path(source)), source, wanted=wanted)
-    return choose_series(find_series(map(Path, source)), "the given files", wanted=wanted)
+    return choose_series(series_in(source), place_of(source), wanted=wanted)
+
+
+def read_mask(source: StrPath | sitk.Image) -> sitk.Image:
+    return source if isinstance(source, sitk.Image) else read_image_file(Path(source))
+
+
+def read_scan(
+    source: ImageSource, title: str, choose: Callable[[DicomSource], DicomSeries]
+) -> Scan:
+    """One volume of any modality that could be a head."""
+    if isinstance(source, sitk.Image):
+        if source.GetDimension() > 3 or source.GetNumberOfComponentsPerPixel() > 1:
+            raise BrainSegError(
+                f"The {title} holds several volumes or colour channels. One is needed."
+            )
+        return Scan(_checked(source, title))
+    if path := image_file_in(source):
+        return Scan(_checked(read_image_file(path), title))
+    series = choose(source)
+    return Scan(_checked(series.read_image(), title), series)
 
 
 def read_scans(sources: Mapping[str, ImageSource], wanted: Mapping[str, str]) -> dict[str, Scan]:
     """MR volumes of one patient, by sequence. Several may name the same exam folder."""
-    listed = cache(series_at)
+    listed: dict[str, list[DicomSeries]] = {}
     scans: dict[str, Scan] = {}
+
+    def choose(sequence: str, source: DicomSource) -> DicomSeries:
+        title, place = title_of(sequence), place_of(source)
+        if str(source) not in listed:
+            listed[str(source)] = series_in(source)
+        series = choose_series(listed[str(source)], place, sequence, wanted.get(sequence))
+        if series.modality not in ("MR", "OT", ""):
+            raise CannotJudgeError(f"DICOM {series} is a {series.modality}, not an MR {title}.")
+        if any(scan.series is series for scan in scans.values()):
+            raise BrainSegError(
+                f"{place} has no {title} of its own: DICOM {series} is already in use."
+            )
+        return series
+
     for sequence, source in sources.items():
-        title = title_of(sequence)
-        series = None
-        if isinstance(source, sitk.Image):
-            if source.GetDimension() > 3 or source.GetNumberOfComponentsPerPixel() > 1:
-                raise BrainSegError(
-                    f"The {title} holds several volumes or colour channels. One is needed."
-                )
-            image = source
-        elif is_image_file(Path(source)) and not Path(source).is_dir():
-            image = read_image_file(Path(source))
-        else:
-            series = choose_series(listed(Path(source)), source, sequence, wanted.get(sequence))
-            if series.modality not in ("MR", "OT", ""):
-                raise CannotJudgeError(f"DICOM {series} is a {series.modality}, not an MR {title}.")
-            if any(scan.series is series for scan in scans.values()):
-                raise BrainSegError(
-                    f"{source} has no {title} of its own: DICOM {series} is already in use."
-                )
-            image = series.read_image()
-        scans[sequence] = Scan(_checked_mr(image, title), series)
+        scans[sequence] = read_scan(source, title_of(sequence), partial(choose, sequence))
+        if looks_like_ct(scans[sequence].image):
+            raise CannotJudgeError(
+                f"The {title_of(sequence)} looks like a CT: its values are Hounsfield units. An "
+                "MR is needed."
+            )
     check_same_patient({name: scan.series.header for name, scan in scans.items() if scan.series})
     return scans
 
 
-def _checked_mr(image: sitk.Image, title: str) -> sitk.Image:
+def looks_like_ct(image: sitk.Image) -> bool:
+    some = sitk.GetArrayViewFromImage(image)[::2, ::4, ::4]
+    body = some[some > -500]
+    return bool(
+        (some < -900).mean() > 0.02 and body.size and ((body > -120) & (body < 100)).mean() > 0.5
+    )
+
+
+def _checked(image: sitk.Image, title: str) -> sitk.Image:
     limits.check_size(image.GetSize(), f"The {title}")
     values = sitk.GetArrayViewFromImage(image)
     if values.dtype.kind == "c":
@@ -73,7 +118,7 @@ def _checked_mr(image: sitk.Image, title: str) -> sitk.Image:
     if not np.isfinite([low, high]).all():
         finite = np.isfinite(values)
         filled = np.where(finite, values, values[finite].min() if finite.any() else 0)
-        return _checked_mr(image_of(filled, index_to_patient(image)), title)
+        return _checked(image_of(filled, index_to_patient(image)), title)
     if low == high:
         raise CannotJudgeError(f"The {title} is blank: all of its voxels have one value.")
     extent = np.multiply(image.GetSize(), image.GetSpacing())
@@ -81,11 +126,5 @@ def _checked_mr(image: sitk.Image, title: str) -> sitk.Image:
         raise CannotJudgeError(
             f"The {title} measures {' x '.join(f'{mm:.3g}' for mm in extent)} mm, which cannot be "
             "a head. Its voxel spacing may be in the wrong unit."
-        )
-    some = values[::2, ::4, ::4]
-    body = some[some > -500]
-    if (some < -900).mean() > 0.02 and body.size and ((body > -120) & (body < 100)).mean() > 0.5:
-        raise CannotJudgeError(
-            f"The {title} looks like a CT: its values are Hounsfield units. An MR is needed."
         )
     return image

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from brainseg import limits
 from brainseg.align.grids import Grid
 from brainseg.errors import BrainSegError
-from brainseg.read.dicom_folder import choose_series, series_at
+from brainseg.read.dicom_folder import choose_series
 from brainseg.read.dicom_series import DicomSeries
-from brainseg.read.image_file import is_image_file, read_any_file
+from brainseg.read.image_file import image_stem, read_any_file
+from brainseg.read.scan import ImageSource, image_file_in, place_of, series_in
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,12 @@ class Volumes:
     series: DicomSeries | None = None
 
 
-def read_volumes(
-    source: str | Path | sitk.Image, sequence: str, wanted: str | None = None
-) -> Volumes:
+def read_volumes(source: ImageSource, sequence: str, wanted: str | None = None) -> Volumes:
     if isinstance(source, sitk.Image):
         return _volumes_of(source)
-    path = Path(source)
-    if is_image_file(path) and not path.is_dir():
+    if path := image_file_in(source):
         return _from_file(path)
-    return _from_dicom(choose_series(series_at(path), path, sequence, wanted))
+    return _from_dicom(choose_series(series_in(source), place_of(source), sequence, wanted))
 
 
 def _volumes_of(image: sitk.Image) -> Volumes:
@@ -53,7 +51,7 @@ def _volumes_of(image: sitk.Image) -> Volumes:
 
 
 def _from_file(path: Path) -> Volumes:
-    stem = path.name[: path.name.lower().removesuffix(".gz").rindex(".")].lower()
+    stem = image_stem(path).lower()
     beside = {other.name.lower(): other for other in path.parent.iterdir()}
     found = [
         beside.get(f"{stem}.{kind}") or beside.get(f"{stem}.{kind}s") or beside.get(f"{kind}s")

@@ -12,6 +12,8 @@ from brainseg.simulation.tissues import Tissue
 
 # Real scans are stored in 8 bits, with the hindbrain at this value.
 STORED_BRAIN_LEVEL = 64
+# Added to an `Organ` label where white matter joins two organs.
+STORED_PASSAGE = 16
 
 
 @dataclass(frozen=True)
@@ -20,10 +22,13 @@ class Head:
     scan: Tensor | None
     atlas_to_index: Matrix
     voxel_mm: float
+    organs: Tensor | None = None
 
-    def labels(self, canvas: Canvas) -> Tensor:
+    def labels(self, canvas: Canvas, stored: Tensor | None = None) -> Tensor:
+        """The tissues, or any other labels that are stored on their grid."""
         box, indices = self._covering(canvas)
-        return sample(self.tissues[box].float(), indices, "nearest").long()
+        stored = self.tissues if stored is None else stored
+        return sample(stored[box].float(), indices, "nearest").long()
 
     def image(self, canvas: Canvas, brightness: Tensor) -> Tensor:
         """The real scan if there is one, else the label map painted with `brightness`."""

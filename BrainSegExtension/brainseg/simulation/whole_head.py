@@ -26,15 +26,7 @@ def simulate_head(
     if chance.happens(0.5):
         canvas = canvas.mirrored()
 
-    labels = head.labels(canvas)
-    enhanced = chance.happens(0.6)
-    brightness = t1_brightness(chance, enhanced) if chance.happens(0.75) else any_brightness(chance)
-    image = head.image(canvas, brightness)
-    if head.scan is None:
-        image = blur(add_fat_and_marrow(image, labels, canvas), (0.45, 0.45, 0.45))
-    elif enhanced:
-        image = _enhance_real_scan(image, labels, canvas)
-    image = _add_lesions(image, labels, canvas)
+    image, labels = paint_head(head, canvas, t1_share=0.75)
     if chance.happens(0.03):
         image, labels = _no_head(canvas), torch.zeros_like(labels)
     elif chance.happens(0.3):
@@ -43,6 +35,22 @@ def simulate_head(
     image = acquire(image, canvas, slice_mm, shading=0.25)
     view = _view(labels, canvas)
     return image * view, labels * view, positions
+
+
+def paint_head(head: Head, canvas: Canvas, t1_share: float) -> tuple[Tensor, Tensor]:
+    """Ideal anatomy with lesions, and its `Tissue` labels."""
+    chance = canvas.chance
+    labels = head.labels(canvas)
+    enhanced = chance.happens(0.6)
+    brightness = (
+        t1_brightness(chance, enhanced) if chance.happens(t1_share) else any_brightness(chance)
+    )
+    image = head.image(canvas, brightness)
+    if head.scan is None:
+        image = blur(add_fat_and_marrow(image, labels, canvas), (0.45, 0.45, 0.45))
+    elif enhanced:
+        image = _enhance_real_scan(image, labels, canvas)
+    return _add_lesions(image, labels, canvas), labels
 
 
 def _enhance_real_scan(image: Tensor, labels: Tensor, canvas: Canvas) -> Tensor:
@@ -92,12 +100,16 @@ def _no_head(canvas: Canvas) -> Tensor:
     return body
 
 
+def stripped_view(labels: Tensor, canvas: Canvas) -> Tensor:
+    inner = (labels >= canvas.chance.pick((Tissue.CSF, Tissue.VENTRICLE))).float()
+    return blur(inner, (0.8, 0.8, 0.8)) > canvas.chance.uniform(0.3, 0.5)
+
+
 def _view(labels: Tensor, canvas: Canvas) -> Tensor:
     """All of the head, a slab, a crop around the posterior fossa, or the stripped brain."""
     chance = canvas.chance
     if chance.happens(0.1):
-        inner = (labels >= chance.pick((Tissue.CSF, Tissue.VENTRICLE))).float()
-        return blur(inner, (0.8, 0.8, 0.8)) > chance.uniform(0.3, 0.5)
+        return stripped_view(labels, canvas)
     if chance.happens(0.4):
         return torch.ones_like(labels, dtype=torch.bool)
     x, y, z = chance.near((0, 0, -3), (8, 10, 8))

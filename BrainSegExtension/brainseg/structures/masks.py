@@ -74,6 +74,13 @@ def pasted(part: sitk.Image, grid: Grid) -> sitk.Image:
     return whole
 
 
+def without_holes(mask: sitk.Image) -> sitk.Image:
+    if not volume_cm3(mask):
+        return mask
+    padded = sitk.ConstantPad(cropped(mask), (1, 1, 1), (1, 1, 1))
+    return pasted((sitk.ConnectedComponent(padded == 0) != 1)[1:-1, 1:-1, 1:-1], Grid.of(mask))
+
+
 def enclosed_by(walls: sitk.Image, widest_gap_mm: float) -> sitk.Image:
     """The walls and what they ring in any plane, across gaps, and one voxel more."""
     if not volume_cm3(walls):
@@ -92,7 +99,7 @@ def enclosed_by(walls: sitk.Image, widest_gap_mm: float) -> sitk.Image:
     return pasted(grown, Grid.of(walls))
 
 
-def mask_on(grid: Grid, mask: sitk.Image, name: str) -> sitk.Image:
+def mask_on(grid: Grid, mask: sitk.Image, name: str, may_be_cut: bool = False) -> sitk.Image:
     """A user's mask on `grid`, matched in patient space. None of it may be lost on the way."""
     values = sitk.GetArrayViewFromImage(mask)
     marked = values[values != 0]
@@ -102,14 +109,19 @@ def mask_on(grid: Grid, mask: sitk.Image, name: str) -> sitk.Image:
         raise BrainSegError(
             f'The mask "{name}" has several values besides 0. Give one mask a structure.'
         )
-    box = cropped(mask != 0)
-    surface = np.argwhere(
-        sitk.GetArrayFromImage(box - sitk.BinaryErode(box, boundaryToForeground=False))
-    )
-    if not grid.contains(atlas.apply(Grid.of(box).to_patient, surface[:, ::-1])).all():
-        raise BrainSegError(
-            f'The mask "{name}" reaches outside the images. It may belong to another scan.'
-        )
+    own, box = Grid.of(mask), cropped(mask != 0)
+    if own.size == grid.size and np.abs(own.corners - grid.corners).max() < 1e-3:
+        return pasted(box, grid)
+    if may_be_cut:
+        part = grid.around(Grid.of(box).corners, margin=8)
+        return pasted(resample(box, part, sitk.sitkNearestNeighbor), grid)
+    if not grid.contains(Grid.of(box).corners).all():
+        surface = sitk.GetArrayFromImage(box - sitk.BinaryErode(box, boundaryToForeground=False))
+        points = atlas.apply(Grid.of(box).to_patient, np.argwhere(surface)[:, ::-1])
+        if not grid.contains(points).all():
+            raise BrainSegError(
+                f'The mask "{name}" reaches outside the images. It may belong to another scan.'
+            )
     labels, pieces = pieces_of(box)
     moved = resample(labels, grid.around(Grid.of(box).corners, margin=8), sitk.sitkNearestNeighbor)
     kept = set(np.unique(sitk.GetArrayViewFromImage(moved)).tolist())

@@ -6,25 +6,20 @@ import SimpleITK as sitk
 from brainseg import atlas
 from brainseg.align.anatomy import Anatomy
 from brainseg.align.grids import Grid
+from brainseg.catalogue import Structure
 from brainseg.result import Finding, Lesion
 from brainseg.structures.masks import cropped, pasted, pieces_of, volume_cm3
-from brainseg.tasks import Structure
 
 _UNSURE = (0.25, 0.75)
 _UNSURE_SHARE = 0.3
 
 
-def delineate(
-    structure: Structure,
-    probability: sitk.Image,
-    grid: Grid,
-    anatomy: Anatomy,
-    model_spacing_mm: float,
-) -> tuple[sitk.Image, list[Lesion], list[Finding]]:
-    mask = probability > 0.5
-    volume = volume_cm3(mask)
-    if not volume:
-        return grid.blank(), [], []
+def measure(
+    structure: Structure, mask: sitk.Image, anatomy: Anatomy
+) -> tuple[list[Lesion], list[Finding]]:
+    """`mask` covers the whole reference grid."""
+    if not (volume := volume_cm3(mask)):
+        return [], []
     box = cropped(mask)
     lesions = [
         Lesion(
@@ -41,12 +36,31 @@ def delineate(
             f"{structure.title}: {volume:.2f} cm³ is outside the usual {low:g} to {high:g} cm³."
         )
         findings.append(Finding("implausible_volume", message))
-    corners = atlas.apply(np.linalg.inv(grid.to_patient), Grid.of(box).corners).round()
-    if (corners == 0).any() or (corners == np.subtract(grid.size, 1)).any():
+    if cut_by_view(box, Grid.of(mask)):
         message = (
             f"{structure.title} touches the edge of the field of view and may extend beyond it."
         )
         findings.append(Finding("cut_by_field_of_view", message))
+    return lesions, findings
+
+
+def cut_by_view(box: sitk.Image, grid: Grid) -> bool:
+    corners = atlas.apply(np.linalg.inv(grid.to_patient), Grid.of(box).corners).round()
+    return bool((corners == 0).any() or (corners == np.subtract(grid.size, 1)).any())
+
+
+def delineate(
+    structure: Structure,
+    probability: sitk.Image,
+    grid: Grid,
+    anatomy: Anatomy,
+    model_spacing_mm: float,
+) -> tuple[sitk.Image, list[Lesion], list[Finding]]:
+    marked = probability > 0.5
+    if not (volume := volume_cm3(marked)):
+        return grid.blank(), [], []
+    mask = pasted(cropped(marked), grid)
+    lesions, findings = measure(structure, mask, anatomy)
     unsure = sitk.BinaryThreshold(probability, *_UNSURE)
     most_unsure = max(_UNSURE_SHARE * volume, 0.05)
     if volume_cm3(unsure) > most_unsure:  # any boundary is unsure; only thicker patches count
@@ -58,4 +72,4 @@ def delineate(
             "it."
         )
         findings.append(Finding("uncertain", message))
-    return pasted(box, grid), lesions, findings
+    return mask, lesions, findings

@@ -1,127 +1,152 @@
 """The training loop: seeded by step, so a resumed run equals an unbroken one."""
 
-import json
+import copy
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Generic
 
-import safetensors.torch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from brainseg.errors import BrainSegError
-from brainseg.networks.model import build_network, load_model, save_model
-from brainseg.networks.unet import UNet
+from brainseg.networks.card import CARD_FILE
+from brainseg.networks.model import Model, build_network, save_model
+from brainseg.networks.network import Network
 from brainseg.predict.device import mixed_precision
 from brainseg.simulation.chance import Chance
+from brainseg.training.checkpoint import CHECKPOINT_FILE, Checkpoint, Progress
 from brainseg.training.optimiser import Optimiser
-from brainseg.training.pack import Pack
-from brainseg.training.recipes.recipe import Recipe
-from brainseg.write.atomic import replacing
+from brainseg.training.recipes.recipe import Data, Recipe
+from brainseg.training.team import Team
+from brainseg.write.tables import write_csv
 
-_REPORT_EVERY = 250
+_MOST_STEPS_UNCHECKED = 250
+_SAVE_EVERY_S = 120
 _VALIDATION_BATCHES = 8
-# The last part of a run uses fixed normalisation statistics, as prediction does.
-_FROZEN_FROM = 0.8
+
+
+@dataclass(frozen=True)
+class Run(Generic[Data]):
+    recipe: Recipe[Data]
+    training: Data
+    validation: Data | None
+    seed: int = 0
+    start: Model | None = None
+    identity: str = ""
+    """Of the data and any other settings, which a resumed run must share."""
 
 
 def fit(
-    recipe: Recipe,
-    pack: Path,
+    run: Run[Data],
     out: Path,
-    device: torch.device,
-    *,
-    seed: int = 0,
-    start_from: Path | None = None,
+    team: Team,
     time_limit_s: float = math.inf,
     report: Callable[[str], None] = print,
-) -> bool:
-    """Train into `out/model`, resuming from `out/checkpoint.safetensors`. True once finished."""
-    deadline = time.monotonic() + time_limit_s
-    torch.manual_seed(seed)
-    network = build_network(recipe.card.network).to(device)
-    run: dict[str, object] = {"steps": recipe.steps, "batch_size": recipe.batch_size, "seed": seed}
-    if start_from:
-        start = load_model(start_from)
-        network.load_state_dict(start.network.state_dict())
-        run["started_from"] = start.card.training
-    optimiser = Optimiser(network, recipe.orthogonal_updates)
-    checkpoint = _Checkpoint(
-        out / "checkpoint.safetensors", network, optimiser, [recipe.card.name, run]
-    )
-    step = checkpoint.restore()
-    training, validation = (Pack(pack, split, device) for split in ("train", "validation"))
-    held_out = [_batch(recipe, validation, (1, index)) for index in range(_VALIDATION_BATCHES)]
+) -> Progress:
+    """Train into `out/model`, resuming from the checkpoint beside it."""
+    recipe, saved_at = run.recipe, time.monotonic()
+    deadline = saved_at + time_limit_s
+    if (out / "model" / CARD_FILE).exists() and not (out / CHECKPOINT_FILE).exists():
+        raise BrainSegError(f"{out / 'model'} holds a model of another run. Choose another folder.")
+    torch.manual_seed(run.seed)
+    network = build_network(recipe.card.network).to(team.device)
+    settings: dict[str, object] = {
+        "steps": recipe.steps, "batch_size": recipe.batch_size * team.size, "seed": run.seed
+    }  # fmt: skip
+    if run.start:
+        network.load_state_dict(run.start.network.state_dict())
+        settings["started_from"] = run.start.card.training
+    optimiser = Optimiser(network, recipe.optimiser)
+    identity = [recipe.card.name, settings, *filter(None, [run.identity])]
+    checkpoint = Checkpoint(out / CHECKPOINT_FILE, network, optimiser, identity)
+    progress, shared = checkpoint.restore(), team.sharing(network)
+    if team.leads and recipe.keeps_best and run.start and not progress.step:
+        _validate(run, network, progress, team.device)  # so that the start can stay the best
 
-    losses, out_of_time = [], False
-    while step < recipe.steps and not out_of_time:
-        network.train(step < _FROZEN_FROM * recipe.steps)
-        rate = min((step + 1) / 100, 1, (1 - step / recipe.steps) / 0.7)
-        loss = _loss(recipe, network, _batch(recipe, training, (0, seed, step)))
-        optimiser.descend(loss, recipe.learning_rate * rate)
-        losses.append(loss.detach())
-        step += 1
-        out_of_time = time.monotonic() > deadline
-        if step % _REPORT_EVERY == 0 or step == recipe.steps or out_of_time:
-            with torch.no_grad():
-                unseen = torch.stack([_loss(recipe, network.eval(), batch) for batch in held_out])
-            checkpoint.save(step)
-            save_model(out / "model", replace(recipe.card, training=run | {"steps": step}), network)
-            report(
-                f"step {step} of {recipe.steps}: loss {torch.stack(losses).mean():.4f}, "
-                f"validation {unseen.mean():.4f}"
-            )
-            losses.clear()
-    return step == recipe.steps
-
-
-def _batch(recipe: Recipe, pack: Pack, seed: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    chance = Chance(seed, pack.device)
-    inputs, targets = zip(
-        *(recipe.example(pack, chance) for _ in range(recipe.batch_size)), strict=True
-    )
-    return torch.stack(inputs), torch.stack(targets)
+    check_every, out_of_time = min(_MOST_STEPS_UNCHECKED, math.ceil(recipe.steps / 10)), False
+    while progress.step < recipe.steps and not out_of_time:
+        progress.losses.append(_descend(run, shared, optimiser, progress.step, team))
+        progress.step += 1
+        out_of_time = team.anyone(time.monotonic() > deadline)
+        checks = progress.step % check_every == 0 or progress.step == recipe.steps
+        if team.leads and (checks or out_of_time or time.monotonic() > saved_at + _SAVE_EVERY_S):
+            news = f"step {progress.step} of {recipe.steps}: loss {_mean(progress.losses):.4f}"
+            if checks and (unseen := _validate(run, network, progress, team.device)) is not None:
+                news += f", validation {unseen:.4f}"
+            checkpoint.save(progress)
+            _save_outcome(recipe, network, settings, progress, out)
+            report(news)
+            saved_at = time.monotonic()
+    if team.leads:  # an earlier run may have been killed between its checkpoint and its model
+        _save_outcome(recipe, network, settings, progress, out)
+    return progress
 
 
-def _loss(recipe: Recipe, network: UNet, batch: tuple[Tensor, Tensor]) -> Tensor:
+def _descend(
+    run: Run[Data], network: nn.Module, optimiser: Optimiser, step: int, team: Team
+) -> float:
+    recipe = run.recipe
+    chance = Chance((0, run.seed, step, *([team.rank] if team.rank else [])), team.device)
+    batch = draw_batch(recipe, run.training, chance)
+    torch.manual_seed(chance.count(2**62))  # for dropout
+    network.train(step < recipe.frozen_from * recipe.steps)
+    loss = loss_of(recipe, network, batch)
+    optimiser.descend(loss, recipe.learning_rate * recipe.schedule(step, recipe.steps))
+    if not math.isfinite(value := loss.item()):
+        raise BrainSegError(f"Training diverged at step {step + 1}. Lower the learning rate.")
+    return value
+
+
+def draw_batch(recipe: Recipe[Data], data: Data, chance: Chance) -> tuple[Tensor, Tensor]:
+    examples = [recipe.example(data, chance) for _ in range(recipe.batch_size)]
+    return torch.stack([pair[0] for pair in examples]), torch.stack([pair[1] for pair in examples])
+
+
+def loss_of(recipe: Recipe[Data], network: nn.Module, batch: tuple[Tensor, Tensor]) -> Tensor:
     inputs, targets = batch
     with mixed_precision(inputs.device):
         output = network(inputs)
-    return recipe.loss(output.float(), targets)
+    outputs = output if isinstance(output, list) else [output]
+    return torch.stack([recipe.loss(logits.float(), targets) for logits in outputs]).sum()
 
 
-class _Checkpoint:
-    """Weights, optimiser state and step in one safetensors file."""
+def _mean(values: list[float]) -> float:
+    return sum(values) / len(values)
 
-    def __init__(self, path: Path, network: UNet, optimiser: Optimiser, run: object) -> None:
-        self._path, self._network, self._optimiser = path, network, optimiser
-        self._run = json.dumps(run)
 
-    def save(self, step: int) -> None:
-        tensors = {f"network/{name}": value for name, value in self._network.state_dict().items()}
-        for index, state in self._optimiser.state().items():
-            tensors |= {f"{index}/{name}": value for name, value in state.items()}
-        tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
-        metadata = {"format_version": "1", "run": self._run, "step": str(step)}
-        with replacing(self._path) as temporary:
-            temporary.write_bytes(safetensors.torch.save(tensors, metadata))
+def _validate(
+    run: Run[Data], network: Network, progress: Progress, device: torch.device
+) -> float | None:
+    """Adds a point to the learning curve, from the same held-out examples each time."""
+    unseen, recipe = None, run.recipe
+    if run.validation is not None:
+        chances = (Chance((1, n), device) for n in range(min(_VALIDATION_BATCHES, recipe.steps)))
+        with torch.no_grad():
+            batches = (draw_batch(recipe, run.validation, chance) for chance in chances)
+            unseen = _mean([loss_of(recipe, network.eval(), batch).item() for batch in batches])
+        earlier = [loss for _, _, loss in progress.curve if loss is not None]
+        if recipe.keeps_best and unseen < min(earlier, default=math.inf):
+            progress.best, progress.best_step = copy.deepcopy(network.state_dict()), progress.step
+    progress.curve.append(
+        (progress.step, _mean(progress.losses) if progress.losses else None, unseen)
+    )
+    progress.losses = []
+    return unseen
 
-    def restore(self) -> int:
-        if not self._path.exists():
-            return 0
-        groups: dict[str, dict[str, Tensor]] = {}
-        with safetensors.safe_open(self._path, "pt") as file:
-            metadata = file.metadata()
-            for key in file.keys():  # noqa: SIM118 (not a dict)
-                group, name = key.split("/")
-                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-        if metadata["run"] != self._run:
-            raise BrainSegError(
-                f"{self._path} belongs to a run with other settings: {metadata['run']}. "
-                "Use those, or another folder."
-            )
-        self._network.load_state_dict(groups.pop("network"))
-        self._optimiser.restore(groups)
-        return int(metadata["step"])
+
+def _save_outcome(
+    recipe: Recipe[Data],
+    network: Network,
+    settings: dict[str, object],
+    progress: Progress,
+    out: Path,
+) -> None:
+    training = recipe.card.training | settings | {"steps": progress.step}
+    if progress.best:
+        training["kept_step"] = progress.best_step
+    card = replace(recipe.card, training=training)
+    save_model(out / "model", card, progress.best or network.state_dict())
+    write_csv(out / "learning-curve.csv", ("step", "training", "validation"), progress.curve)

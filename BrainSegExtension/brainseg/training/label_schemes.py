@@ -28,6 +28,12 @@ LANDMARK_WEIGHTS = np.array([3.0, 3, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1])
 class LabelScheme:
     tissues: dict[Tissue, Sequence[int]]
     landmarks: Sequence[Sequence[int]]
+    left: Sequence[int]
+    right: Sequence[int]
+    """Of the cerebrum. Labels in neither go to the nearer side."""
+    commissural: Sequence[int]
+    diencephalon: Sequence[int]
+    chiasm: Sequence[int]
 
     def tissue_table(self) -> NDArray[np.uint8]:
         """Numbers that are not listed are the small nuclei."""
@@ -60,6 +66,11 @@ SYNTHSEG = LabelScheme(
         Tissue.BRAINSTEM: [16],
     },
     [[16], [15], [7, 8], [46, 47], [10], [49], [17], [53], [18], [54], [12], [51]],
+    left=[2, 3, 10, 11, 12, 13, 17, 18, 26, 28],
+    right=[41, 42, 49, 50, 51, 52, 53, 54, 58, 60],
+    commissural=[2, 41],
+    diencephalon=[28, 60],
+    chiasm=[85],
 )
 
 MUSE = LabelScheme(
@@ -74,4 +85,9 @@ MUSE = LabelScheme(
         Tissue.BRAINSTEM: [35],
     },
     [[35], [11], [39, 41], [38, 40], [60], [59], [48], [47], [32], [31], [58], [57]],
+    left=[30, 32, 37, 48, 56, 58, 60, 62, 75, 82, 84, 86, 88, 90, 92, 94, *range(101, 208, 2)],
+    right=[23, 31, 36, 47, 55, 57, 59, 61, 76, 81, 83, 85, 87, 89, 91, 93, *range(100, 208, 2)],
+    commissural=[95],
+    diencephalon=[61, 62],
+    chiasm=[69],
 )

@@ -1,12 +1,24 @@
-"""AdamW, optionally with Muon for the inner kernels."""
+"""The optimisers by name. `muon` is AdamW with Muon for the inner kernels, and needs torch 2.9."""
+
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+_BY_NAME: dict[str, Callable[[list[nn.Parameter]], torch.optim.Optimizer]] = {
+    "adamw": partial(torch.optim.AdamW, betas=(0.9, 0.98), weight_decay=0.02),
+    "adam": torch.optim.Adam,
+    "adam-l2": partial(
+        torch.optim.Adam, weight_decay=2e-7
+    ),  # the gradient of 1e-7 times the squares
+    "rmsprop": partial(torch.optim.RMSprop, alpha=0.9, eps=1e-4, momentum=0.6),
+}
+
 
 class Optimiser:
-    def __init__(self, network: nn.Module, orthogonal: bool) -> None:
-        self._network = network
+    def __init__(self, network: nn.Module, kind: str) -> None:
+        self._network, self._clips, orthogonal = network, kind in ("adamw", "muon"), kind == "muon"
         named = dict(network.named_parameters())
         self._kernels = [
             weights
@@ -17,7 +29,7 @@ class Optimiser:
             weights for weights in named.values() if all(weights is not k for k in self._kernels)
         ]
         self._parts: dict[str, torch.optim.Optimizer] = {
-            "adam": torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0.02)
+            "adam": _BY_NAME["adamw" if orthogonal else kind](others)
         }
         # Muon takes matrices; these share their memory with the channels-last kernels.
         self._matrices = [
@@ -31,7 +43,8 @@ class Optimiser:
     def descend(self, loss: Tensor, learning_rate: float) -> None:
         self._network.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(self._network.parameters(), 1.0)
+        if self._clips:
+            nn.utils.clip_grad_norm_(self._network.parameters(), 1.0)
         for kernel, matrix in zip(self._kernels, self._matrices, strict=True):
             assert kernel.grad is not None
             matrix.grad = kernel.grad.movedim(1, -1).reshape(matrix.shape)

@@ -71,4 +71,5 @@ class Pack:
             scan,
             record["atlas_to_index"],
             float(record["voxel_mm"]),
+            self._tensor(record["organs"]) if "organs" in record else None,
         )

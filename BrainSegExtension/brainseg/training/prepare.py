@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from brainseg import atlas
-from brainseg.align.grids import image_of, index_to_patient
+from brainseg.align.grids import Grid, image_of, index_to_patient
 from brainseg.errors import BrainSegError
 from brainseg.read.image_file import read_image_file
 from brainseg.simulation.heads import STORED_BRAIN_LEVEL
@@ -23,6 +23,7 @@ from brainseg.training import label_schemes
 from brainseg.training.label_schemes import LabelScheme
 from brainseg.training.pack import Record, write_pack
 from brainseg.training.prepare_glioma import glioma_record
+from brainseg.training.prepare_organs import organ_labels
 
 _SHAPE_VOXEL_MM = 0.6
 _SHAPE_MARGIN_MM = 7.0
@@ -61,6 +62,7 @@ def _head(labels: sitk.Image, scheme: LabelScheme) -> Record:
     )
     return {
         "tissues": scheme.tissue_table()[numbers],
+        "organs": organ_labels(labels, scheme, pose),
         "atlas_to_index": np.linalg.inv(to_patient) @ pose,
         "voxel_mm": np.array(min(labels.GetSpacing())),
     }
@@ -71,11 +73,9 @@ def _scanned_head(path: Path) -> Record:
     record = _head(labels, label_schemes.MUSE)
     tissues = record["tissues"]
     distance = sitk.SignedMaurerDistanceMap(labels > 0, squaredDistance=False, useImageSpacing=True)
-    positions = atlas.apply(
-        np.linalg.inv(record["atlas_to_index"]), np.indices(tissues.shape)[::-1].T
-    )
+    positions = Grid(labels.GetSize(), np.linalg.inv(record["atlas_to_index"])).points()
     positions[..., 0] = np.abs(positions[..., 0])
-    orbit = (np.linalg.norm(positions - _EYE_CENTRE, axis=-1) < 25).T
+    orbit = np.linalg.norm(positions - _EYE_CENTRE, axis=-1) < 25
     outside = np.where(orbit, Tissue.UNLABELLED_ORBIT, Tissue.UNLABELLED_FAR)
     outside[(sitk.GetArrayFromImage(distance) < 7) & ~orbit] = Tissue.UNLABELLED_NEAR
     record["tissues"] = np.where(tissues == Tissue.AIR, outside, tissues).astype(np.uint8)

@@ -9,10 +9,17 @@ from pydicom.uid import MRImageStorage
 
 from brainseg import atlas
 from brainseg.align.grids import index_to_patient
+from brainseg.read.dicom_series import DicomSeries
 from brainseg.write.dicom_object import decimal, item, new_object, new_uid, save
 
 
-def write_mr_series(folder: Path, image: sitk.Image, source: Dataset, description: str) -> None:
+def write_mr_series(
+    folder: Path,
+    image: sitk.Image,
+    source: Dataset,
+    description: str,
+    reformat_of: DicomSeries | None = None,
+) -> None:
     """One file a slice, in the patient, study and frame of `source`. Values must fit 16 bits."""
     columns, rows, _ = image.GetSize()
     column_gap, row_gap, slice_gap = image.GetSpacing()
@@ -40,6 +47,9 @@ def write_mr_series(folder: Path, image: sitk.Image, source: Dataset, descriptio
             PixelRepresentation=1,
         )
     )
+    if reformat_of:
+        image = _in_16_bits(image)
+        dataset.update(_derivation(reformat_of))
     folder.mkdir(parents=True, exist_ok=True)
     for index, pixels in enumerate(sitk.GetArrayViewFromImage(image)):
         dataset.SOPInstanceUID = new_uid()
@@ -49,3 +59,22 @@ def write_mr_series(folder: Path, image: sitk.Image, source: Dataset, descriptio
         ]
         dataset.PixelData = pixels.astype("<i2").tobytes()
         save(dataset, folder / f"{index + 1:04}.dcm")
+
+
+def _in_16_bits(image: sitk.Image) -> sitk.Image:
+    """MR values have no unit, so they may be scaled."""
+    largest = float(np.abs(sitk.GetArrayViewFromImage(image)).max())
+    return sitk.Round(image if 200 <= largest <= 32767 else image * (4095 / largest))
+
+
+def _derivation(series: DicomSeries) -> Dataset:
+    instances = {(s.sop_class_uid, s.sop_instance_uid): None for s in series.slices}
+    return item(
+        ImageType=["DERIVED", "SECONDARY", "MPR"],
+        PatientPosition=series.header.get("PatientPosition"),
+        DerivationDescription="Axial reformat by linear interpolation",
+        SourceImageSequence=[
+            item(ReferencedSOPClassUID=sop_class, ReferencedSOPInstanceUID=instance)
+            for sop_class, instance in instances
+        ],
+    )

@@ -51,6 +51,38 @@ def replacing_folder(out: Path, command: str, inputs: Iterable[Path] = ()) -> It
         shutil.rmtree(staging, ignore_errors=True)
 
 
+def claim_run_folder(out: Path, command: str, own: Iterable[str]) -> None:
+    """For a long run, which writes file by file. It never starts over files of these names."""
+    marker = out / ".brainseg-run"
+    if out.exists() and not out.is_dir():
+        raise BrainSegError(f"Cannot write to {out}: it is a file, not a folder.")
+    if not (marker / command).exists() and (taken := [n for n in own if os.path.lexists(out / n)]):
+        raise BrainSegError(
+            f"{out / taken[0]} is not from an earlier run of this command, and would be "
+            "overwritten. Choose another output folder."
+        )
+    marker.mkdir(parents=True, exist_ok=True)
+    (marker / command).touch()
+
+
+def unchanged_outputs(out: Path, command: str) -> set[Path]:
+    """The files that `command` wrote into `out`, and that nobody has edited since."""
+    listed = _listed(out, f".brainseg-{command}.json")
+    return {out / name for name, checksum in listed.items() if _checksum(out / name) == checksum}
+
+
+def _listed(out: Path, manifest: str) -> dict[str, str]:
+    try:
+        listed = dict(json.loads((out / manifest).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
+    return {
+        name: checksum
+        for name, checksum in listed.items()
+        if (out / name).is_file() and (out / name).resolve().is_relative_to(out.resolve())
+    }
+
+
 def _files(folder: Path) -> list[str]:
     names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir())
     return sorted(name for name in names if not name.startswith(_STAGING))
@@ -63,22 +95,14 @@ def _checksum(path: Path) -> str:
 
 def _earlier_files(out: Path, manifest: str) -> list[str]:
     """The earlier result's files. Refuses if one has been edited, since it would be lost."""
-    try:
-        listed = dict(json.loads((out / manifest).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
-        return []
-    present = [
-        name
-        for name in listed
-        if (out / name).is_file() and (out / name).resolve().is_relative_to(out)
-    ]
-    for name in present:
-        if _checksum(out / name) != listed[name]:
+    listed = _listed(out, manifest)
+    for name, checksum in listed.items():
+        if _checksum(out / name) != checksum:
             raise BrainSegError(
                 f"{out / name} has been changed since BrainSeg wrote it. Move it, or choose "
                 "another output folder."
             )
-    return [*present, manifest]
+    return [*listed, manifest] if (out / manifest).exists() else []
 
 
 def _commit(staging: Path, out: Path, manifest: str, new: list[str]) -> None:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
+from brainseg.catalogue import Structure, terminology_entry
 from brainseg.errors import BrainSegError
 from brainseg.paths import for_itk
-from brainseg.tasks import Structure, terminology_entry
 
 
 def write_image(image: sitk.Image, path: Path) -> None:

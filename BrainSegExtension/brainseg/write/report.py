@@ -1,134 +1,109 @@
-"""One self-contained page with the contours over the images. It names no patient."""
+"""A result as one page, with its contours over the images."""
 
-import base64
-from html import escape
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
+from pydicom import Dataset
 
-import brainseg
 from brainseg import atlas
-from brainseg.align.grids import Grid, resample
-from brainseg.errors import BrainSegError
-from brainseg.result import NOTICE, Lesion, Result
-from brainseg.structures.contours import trace_loops
-from brainseg.tasks import MEASURE_TITLES, Structure, title_of
+from brainseg.align.rigid import moved
+from brainseg.catalogue import Structure
+from brainseg.result import NOTICE, Lesion, Placed, Result
+from brainseg.tasks import MEASURE_TITLES, title_of
+from brainseg.write.html import Markup, bullets, swatch, table, tag, write_page
+from brainseg.write.pictures import Outline, three_planes, width_for
 
-_PIXELS = 320
-_MOST_LESIONS = 4
-# The LPS directions of a picture's right and down, and the letters at its left and right edges.
-_PLANES = {
-    "Axial": ((1, 0, 0), (0, 1, 0), "RL"),
-    "Coronal": ((1, 0, 0), (0, 0, -1), "RL"),
-    "Sagittal": ((0, 1, 0), (0, 0, -1), "AP"),
-}
-_STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
-td, th { text-align: left; padding: .2rem 1.5rem .2rem 0; vertical-align: top }
-.views { display: flex; gap: .4rem; break-inside: avoid } h2, h3 { break-after: avoid }
-figure { margin: 0; flex: 1 } svg { display: block } figcaption, small { color: #555 }
-.key { display: inline-block; width: .8em; height: .8em; margin-right: .5em;
-  print-color-adjust: exact }
-"""
+_MOST_LESIONS = 8
+_HEAD_MM = 230
 
 
-def write_report(result: Result, path: Path) -> None:
-    rows = [(_swatch(s) + escape(s.title), result.describe(s.key)) for s in result.structures]
-    rows += [(MEASURE_TITLES[name], f"{cm3:.2f} cm³") for name, cm3 in result.measures.items()]
-    parts = [
-        f"<h1>{escape(result.task.title)}</h1><p>{escape(NOTICE)}</p><table>",
-        *(f"<tr><th>{name}</th><td>{escape(value)}</td></tr>" for name, value in rows),
-        "</table>",
+def write_report(result: Result, path: Path, name_patient: bool = False) -> None:
+    rows: list[tuple[str, ...]] = [
+        (swatch(s.colour, s.title), s.roi_name, _described(result, s)) for s in result.structures
     ]
+    rows += [(MEASURE_TITLES[name], "", f"{cm3:.2f} cm³") for name, cm3 in result.measures.items()]
+    parts = [tag("p", NOTICE), table(rows, ("Structure", "ROI name", "Volume"))]
+    if name_patient and result.reference.series:
+        parts.insert(0, patient_line(result.reference.series.header))
     if result.findings:
-        parts += [
-            "<h2>For review</h2><ul>",
-            *(f"<li>{escape(f.message)}</li>" for f in result.findings),
-            "</ul>",
-        ]
-    for structure, lesion in _lesions_to_show(result):
-        heading = f"{structure.title}, {lesion.side}, {lesion.volume_cm3:.2f} cm³"
-        parts.append(f"<h3>{escape(heading)}</h3>")
-        parts += [
-            _views(result, name, lesion, path.with_suffix(".jpg"))
-            for name in result.aligned
-            if name in ("t1c", "flair", "p", "q")
-        ]
-    parts.append("<h2>Models</h2>")
+        parts += [tag("h2", "For review"), bullets(f.message for f in result.findings)]
+    parts += [*_lesion_pictures(result), *_plan_pictures(result), tag("h2", "Models")]
     for card in result.models:
-        about = escape(card.describe()).replace("\n", "<br>")
-        parts.append(
-            f"<p><b>{escape(card.name)}</b> "
-            f"<small>{escape(card.weights_sha256[:12])}<br>{about}</small></p>"
-        )
-    path.write_text(
-        '<!doctype html><html lang="en"><meta charset="utf-8"><title>BrainSeg report</title>'
-        f"<style>{_STYLE}</style>"
-        f"{''.join(parts)}<p><small>BrainSeg {brainseg.__version__}</small></p></html>\n",
-        "utf-8",
-    )
+        about = bullets(card.describe().splitlines())
+        parts += [tag("b", card.name), tag("small", " ", card.weights_sha256[:12], about)]
+    if result.drafted_by:
+        names = ", ".join(f"{m['name']} ({m['weights_sha256'][:12]})" for m in result.drafted_by)
+        parts.append(tag("p", f"The structures were first drafted by: {names}."))
+    write_page(path, result.task.title, parts)
 
 
-def _swatch(structure: Structure) -> str:
-    return f'<span class="key" style="background: rgb{structure.colour}"></span>'
+def patient_line(header: Dataset) -> Markup:
+    name = str(header.get("PatientName") or "").replace("^", " ").strip()
+    return tag("p", tag("b", name or "No name"), f", ID {header.get('PatientID') or 'none'}")
 
 
-def _lesions_to_show(result: Result) -> list[tuple[Structure, Lesion]]:
-    """In the task's order, leaving out any that an earlier picture already shows."""
+def _described(result: Result, structure: Structure) -> str:
+    edited = structure.algorithm != "AUTOMATIC" and structure.role != "target"
+    return result.describe(structure.key) + (", as given or edited" if edited else "")
+
+
+def _lesion_pictures(result: Result) -> Iterator[Markup]:
+    drawn = [s for s in result.structures if s.role in ("lesion", "other")]
+    outlines = [
+        Outline(result.masks[s.key], s.colour, result.probabilities.get(s.key)) for s in drawn[::-1]
+    ]
+    lesions = _lesions_to_show(result, drawn)
+    if lesions:
+        yield tag("h2", "Contours")
+    if lesions and result.probabilities:
+        yield tag("p", "Shading marks where the model is unsure: a probability of 25% to 75%.")
+    for number, (structure, lesion) in enumerate(lesions[:_MOST_LESIONS]):
+        yield tag("h3", f"{structure.title}, {lesion.side}, {lesion.volume_cm3:.2f} cm³")
+        for name in ("t1c", "flair", "p", "q")[: 4 if number < 2 else 1]:
+            if name in result.aligned:
+                width = width_for(lesion.volume_cm3)
+                yield three_planes(
+                    [result.aligned[name]], outlines, lesion.centre_lps_mm, width, title_of(name)
+                )
+    if more := len(lesions[_MOST_LESIONS:]):
+        yield tag("p", f"{more} further parts are not pictured. result.json lists them all.")
+
+
+def _lesions_to_show(result: Result, drawn: list[Structure]) -> list[tuple[Structure, Lesion]]:
+    """In the task's order, leaving out any that an earlier picture already cuts through."""
     shown: list[tuple[Structure, Lesion]] = []
-    for structure in result.structures:
+    for structure in drawn:
         for lesion in result.lesions[structure.key]:
-            distances = (
-                np.linalg.norm(np.subtract(lesion.centre_lps_mm, other.centre_lps_mm))
+            if not any(
+                other.side == lesion.side
+                and np.linalg.norm(np.subtract(lesion.centre_lps_mm, other.centre_lps_mm)) < 20
                 for _, other in shown
-            )
-            if min(distances, default=np.inf) > 25:
+            ):
                 shown.append((structure, lesion))
-    return shown[:_MOST_LESIONS]
+    return shown
 
 
-def _views(result: Result, sequence: str, lesion: Lesion, scratch: Path) -> str:
-    """Three planes through the lesion's centre, along the patient's axes."""
-    width_mm = np.clip(50 + 20 * lesion.volume_cm3 ** (1 / 3), 60, 120)
-    figures = []
-    for plane, (right, down, edges) in _PLANES.items():
-        axes = np.column_stack([right, down, np.cross(right, down)])
-        grid = Grid.centred(
-            (_PIXELS, _PIXELS, 1), width_mm / _PIXELS, atlas.affine(axes, lesion.centre_lps_mm)
-        )
-        outlines = "".join(_outline(result.masks[s.key], s, grid) for s in result.structures[::-1])
-        picture = _picture(result.aligned[sequence], grid, scratch)
-        figures.append(
-            f'<figure><svg viewBox="-0.5 -0.5 {_PIXELS} {_PIXELS}" fill="none">'
-            f'<image x="-0.5" y="-0.5" href="{picture}"/>{outlines}'
-            f'<g fill="#fff" font-size="15"><text x="4" y="{_PIXELS // 2}">{edges[0]}</text>'
-            f'<text x="{_PIXELS - 15}" y="{_PIXELS // 2}">{edges[1]}</text></g></svg>'
-            f"<figcaption>{escape(title_of(sequence))}, {plane.lower()}</figcaption></figure>"
-        )
-    return f'<div class="views">{"".join(figures)}</div>'
+def _plan_pictures(result: Result) -> Iterator[Markup]:
+    lesions = [lesion for found in result.lesions.values() for lesion in found]
+    head = atlas.apply(result.anatomy.atlas_to_patient, (0, -10, 30))
+    centre = np.array(lesions[0].centre_lps_mm) if result.found else head
+    for_plan = [s for s in result.structures[::-1] if s.role in ("target", "organ")]
+    if for_plan:
+        outlines = [Outline(result.masks[s.key], s.colour) for s in for_plan]
+        yield tag("h2", "Targets and organs at risk")
+        yield three_planes([result.reference.image], outlines, centre.tolist(), _HEAD_MM, "T1c")
+    if result.planning:
+        yield from _alignment_pictures(result, result.planning, centre, head)
 
 
-def _outline(mask: sitk.Image, structure: Structure, grid: Grid) -> str:
-    inside = sitk.GetArrayFromImage(resample(mask, grid, sitk.sitkNearestNeighbor))[0] > 0
-    path = "".join(
-        "M" + " ".join(f"{x:g},{y:g}" for x, y in loop) + "Z"
-        for loop in trace_loops(inside, keyholes=False)
-    )
-    return f'<path d="{path}" stroke="rgb{structure.colour}" stroke-width="1.2"/>'
-
-
-def _picture(image: sitk.Image, grid: Grid, scratch: Path) -> str:
-    """SimpleITK encodes only to a file, but spares us a slow import."""
-    values = sitk.GetArrayFromImage(
-        resample(image, grid, outside=np.nan, pixel_type=sitk.sitkFloat32)
-    )[0]
-    values = np.nan_to_num(values, nan=np.nanmin(values, initial=np.finfo(np.float32).max))
-    grey = np.interp(values, np.quantile(values, (0.005, 0.997)), (0, 255)).astype(np.uint8)
-    try:
-        sitk.WriteImage(sitk.GetImageFromArray(grey), scratch, compressionLevel=85)
-    except RuntimeError as error:
-        raise BrainSegError("Cannot write the report. The disk may be full.") from error
-    jpeg = scratch.read_bytes()
-    scratch.unlink()
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+def _alignment_pictures(
+    result: Result, planning: Placed, lesion: atlas.Matrix, head: atlas.Matrix
+) -> Iterator[Markup]:
+    image, motion = planning.scan.image, planning.from_reference
+    both = [image, moved(result.reference.image, np.linalg.inv(motion))]
+    outlines = [Outline(planning.masks[s.key], s.colour) for s in result.structures[::-1]]
+    yield tag("h2", "On the planning image")
+    yield tag("p", "The squares alternate between it and the MR. Edges should run on across them.")
+    yield three_planes(both, [], atlas.apply(motion, head).tolist(), _HEAD_MM, "Alignment")
+    yield three_planes([image], outlines, atlas.apply(motion, lesion).tolist(), 180, "Contours")

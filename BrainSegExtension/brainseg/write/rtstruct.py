@@ -16,10 +16,10 @@ from pydicom import Dataset, charset
 from pydicom.uid import RTStructureSetStorage
 
 from brainseg import limits
+from brainseg.catalogue import Colour
 from brainseg.errors import BrainSegError
 from brainseg.read.dicom_series import DicomSeries, Slice
 from brainseg.structures.contours import trace_loops
-from brainseg.tasks import Colour
 from brainseg.write.dicom_object import decimal, item, new_object, save
 from brainseg.write.names import UniqueNames
 

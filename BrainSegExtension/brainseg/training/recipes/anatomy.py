@@ -60,7 +60,7 @@ def _anatomy_loss(output: Tensor, target: Tensor) -> Tensor:
     )
 
 
-ANATOMY = Recipe(
+ANATOMY: Recipe[Pack] = Recipe(
     ModelCard(
         name="anatomy",
         task="anatomy",

@@ -49,7 +49,7 @@ def _schwannoma_example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
     return canal_input(image, believed), target[None]
 
 
-SCHWANNOMA = Recipe(
+SCHWANNOMA: Recipe[Pack] = Recipe(
     ModelCard(
         name="schwannoma",
         task="vs",
@@ -69,5 +69,5 @@ SCHWANNOMA = Recipe(
     pack_kinds=("label-map", "scan", "shape"),
     steps=14000,
     batch_size=4,
-    orthogonal_updates=True,
+    optimiser="muon",
 )

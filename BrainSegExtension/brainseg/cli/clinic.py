@@ -1,0 +1,88 @@
+"""The commands that come after contouring: send and followup."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import brainseg
+from brainseg.cli import arguments
+from brainseg.cohort.case import Picks
+from brainseg.growth.table import CAUTION, HEADER, rows_of
+from brainseg.site_settings import load_site
+
+if TYPE_CHECKING:
+    from brainseg.sending import Delivery
+
+
+def add_commands(commands: arguments.Commands) -> None:
+    command = commands.add_parser("send", help="store DICOM files on a planning system or archive")
+    command.add_argument(
+        "paths", nargs="*", metavar="PATH", help="without any, only a C-ECHO is sent"
+    )
+    command.add_argument(
+        "--to",
+        required=True,
+        metavar="NODE",
+        help="AETITLE@HOST:PORT, or a name in the site settings",
+    )
+    command.add_argument("--timeout", type=float, default=30, metavar="SECONDS")
+    command.set_defaults(command=_send)
+
+    command = commands.add_parser("followup", help="measure one patient's lesions over time")
+    arguments.add_task(command)
+    command.add_argument(
+        "exams", nargs="+", metavar="[DATE=]PATH", help="an exam's folder, a T1c or a result folder"
+    )
+    arguments.add_model(command)
+    arguments.add_run_options(command)
+    arguments.add_pairs(command, "--series", "NAME=PATTERN", "a sequence's series description")
+    arguments.add_name_patient(command)
+    command.set_defaults(command=_followup)
+
+
+def _send(options: argparse.Namespace) -> None:
+    from brainseg.sending import SendError, echo, send
+
+    def show(deliveries: list["Delivery"]) -> None:
+        arguments.clear_progress()
+        for delivery in deliveries:
+            print(f"{delivery.path}: {delivery.status}")
+
+    destination = load_site().destination(options.to)
+    if not options.paths:
+        echo(destination, options.timeout)
+        print(f"{destination} answers.")
+        return
+    try:
+        show(send(options.paths, destination, options.timeout, arguments.show_progress))
+    except SendError as error:
+        show(error.deliveries)
+        raise
+
+
+def _followup(options: argparse.Namespace) -> None:
+    exams = []
+    for text in options.exams:
+        date, _, path = text.partition("=")
+        dated = path and not Path(text).exists()
+        exams.append(brainseg.Exam(path, date) if dated else brainseg.Exam(text))
+    course = brainseg.followup(
+        options.task,
+        exams,
+        options.out,
+        model=options.model,
+        device=options.device,
+        picks=Picks(arguments.by_name(options.series, "A series")),
+        name_patient=options.name_patient,
+        progress=arguments.show_progress,
+    )
+    arguments.clear_progress()
+    rows = [list(HEADER), *rows_of(course.measurements)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows if course.measurements else [["No lesion was found."]]:
+        print(
+            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip()
+        )
+    for note in course.notes:
+        print(f"Review: {note}")
+    print(f"{CAUTION}\nWrote {options.out}.")

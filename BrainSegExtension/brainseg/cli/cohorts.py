@@ -1,0 +1,171 @@
+"""The commands that go through many cases: train, batch and evaluate."""
+
+import argparse
+import math
+import re
+from dataclasses import fields
+from functools import partial
+from typing import TYPE_CHECKING
+
+import brainseg
+from brainseg.catalogue import structure_key
+from brainseg.cli import arguments
+from brainseg.cohort.case import Picks
+from brainseg.errors import BrainSegError
+from brainseg.training.options import RECIPE_NAMES, Training
+
+if TYPE_CHECKING:
+    from brainseg.batch import Outcome
+
+_say = partial(print, flush=True)
+
+
+def add_commands(commands: arguments.Commands) -> None:
+    command = _cohort_command(commands, "train", "train a model on your own cases")
+    command.add_argument("--recipe", type=str.lower, choices=RECIPE_NAMES, default=RECIPE_NAMES[0])
+    for name, kind in (("steps", int), ("batch-size", int), ("learning-rate", float)):
+        command.add_argument(f"--{name}", type=kind, metavar="N", help="instead of the recipe's")
+    command.add_argument("--seed", type=int, default=0, metavar="N")
+    command.add_argument(
+        "--minutes", type=float, default=math.inf, metavar="N", help="stop then; run again to go on"
+    )
+    command.add_argument(
+        "--folds", type=int, nargs="?", const=6, default=0, metavar="N", help="cross-validate first"
+    )
+    command.add_argument("--inputs", nargs="+", default=[], metavar="NAME", help="only these")
+    command.add_argument("--structures", nargs="+", default=[], metavar="KEY", help="only these")
+    command.add_argument(
+        "--start-from", metavar="MODEL", help="fine-tune this, not the bundled one"
+    )
+    command.add_argument("--name", help="the model's, on its card")
+    command.add_argument("--check", dest="check_only", action="store_true", help="and do not train")
+    command.add_argument("--skip-bad", action="store_true", help="go on without unusable cases")
+    command.add_argument("--no-evaluation", dest="evaluate", action="store_false")
+    papers = command.add_argument_group("for the papers' recipes")
+    papers.add_argument(
+        "--paper-models", nargs="+", default=[], metavar="N", help="rahmat2020: 1 to 16, or all"
+    )
+    papers.add_argument("--pathway-each", action="store_true", help="rahmat2020: of the inputs")
+    for name in ("attention", "deep-supervision"):
+        papers.add_argument(
+            f"--no-{name}", dest=name.replace("-", "_"), action="store_false", help="wang2023"
+        )
+    command.set_defaults(command=_train)
+
+    command = _cohort_command(commands, "batch", "segment a cohort", contours=False)
+    arguments.add_model(command)
+    command.add_argument("--shard", default="1/1", metavar="K/N", help="the K-th of N shares")
+    arguments.add_extras(command, planning=False)
+    command.set_defaults(command=_batch, roi=[], label=[])
+
+    command = _cohort_command(commands, "evaluate", "hold models against a cohort's contours")
+    for name, text in (("model", "a model folder, or 'bundled'"), ("results", "what batch wrote")):
+        command.add_argument(
+            f"--{name}",
+            action="extend",
+            nargs="+",
+            default=[],
+            metavar="PATH",
+            help=f"{text}; give two to compare",
+        )
+    command.add_argument("--split", choices=("train", "validation", "test"), help="of a manifest")
+    command.add_argument(
+        "--tolerance",
+        type=arguments.millimetres,
+        default=1.0,
+        metavar="MM",
+        help="of the surface Dice",
+    )
+    command.set_defaults(command=_evaluate)
+
+
+def _cohort_command(
+    commands: arguments.Commands, name: str, text: str, contours: bool = True
+) -> argparse.ArgumentParser:
+    command = commands.add_parser(name, help=text, description=f"{text.capitalize()}.")
+    arguments.add_task(command)
+    command.add_argument(
+        "--data",
+        required=True,
+        metavar="PATH",
+        help="case folders, DICOM exports, BraTS, nnU-Net or a CSV manifest",
+    )
+    arguments.add_run_options(command)
+    arguments.add_pairs(command, "--series", "NAME=PATTERN", "a sequence's series description")
+    if contours:
+        arguments.add_pairs(command, "--roi", "KEY=PATTERN", "its ROI, as in 'schwannoma=GTV*,TV'")
+        arguments.add_pairs(command, "--label", "KEY=NUMBERS", "its labels, as in core=1,4")
+    return command
+
+
+def _numbers(text: str) -> list[int]:
+    if not re.fullmatch(r"[\d\s,;+]*\d[\d\s,;+]*", text):
+        raise BrainSegError(f"'{text}' is not a list of whole numbers, such as 1,4.")
+    return [int(number) for number in re.findall(r"\d+", text)]
+
+
+def _picks(options: argparse.Namespace) -> Picks:
+    labels = arguments.by_name(options.label, "A label")
+    return Picks(
+        arguments.by_name(options.series, "A series"),
+        arguments.by_name(options.roi, "An ROI pattern"),
+        {structure_key(key): _numbers(numbers) for key, numbers in labels.items()},
+    )
+
+
+def _train(options: argparse.Namespace) -> None:
+    given = {field.name: getattr(options, field.name) for field in fields(Training)}
+    for name in ("inputs", "structures"):
+        given[name] = tuple(part for text in given[name] for part in text.split(",") if part)
+    models = " ".join(options.paper_models)
+    given["paper_models"] = tuple(range(1, 17) if models == "all" else models and _numbers(models))
+    brainseg.train(
+        options.task,
+        options.data,
+        options.out,
+        Training(**given),
+        picks=_picks(options),
+        device=options.device,
+        report=_say,
+    )
+
+
+def _batch(options: argparse.Namespace) -> None:
+    def report(outcome: "Outcome") -> None:
+        volumes = ", ".join(f"{key} {cm3:.2f} cm³" for key, cm3 in outcome.volumes_cm3.items())
+        _say(f"{outcome.case}: {outcome.status}. {volumes or outcome.message}")
+
+    if not (shard := re.fullmatch(r"(\d+)\s*(?:/|of)\s*(\d+)", options.shard.strip())):
+        raise BrainSegError(f"'{options.shard}' is not a shard such as 2/8.")
+    outcomes = brainseg.segment_cohort(
+        options.task,
+        options.data,
+        options.out,
+        model=options.model,
+        device=options.device,
+        shard=(int(shard[1]), int(shard[2])),
+        picks=_picks(options),
+        extras=arguments.extras_of(options),
+        report=report,
+    )
+    if failed := sum(outcome.status == "failed" for outcome in outcomes):
+        raise BrainSegError(
+            f"{failed} of {len(outcomes)} cases failed. The rest are in {options.out}."
+        )
+    print(f"Wrote {len(outcomes)} cases to {options.out}.")
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    evaluation = brainseg.evaluate(
+        options.task,
+        options.data,
+        options.out,
+        models=options.model,
+        results=options.results,
+        split=options.split,
+        tolerance_mm=options.tolerance,
+        picks=_picks(options),
+        device=options.device,
+        report=_say,
+    )
+    print(f"{evaluation.summary_text()}\nWrote {options.out}.")

@@ -1,0 +1,131 @@
+"""The commands that contour one exam: segment, plan and demo."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import brainseg
+from brainseg.cli import arguments
+from brainseg.errors import BrainSegError
+from brainseg.extras import PLANNING
+from brainseg.tasks import MEASURE_TITLES, TASKS, title_of
+
+if TYPE_CHECKING:
+    from brainseg.read.scan import ImageSource
+    from brainseg.result import Result
+
+_IMAGE_HELP = "An image is a DICOM folder, or a NIfTI, NRRD or MetaImage file."
+_SERIES_HELP = "the series number or UID, if a folder has several"
+
+
+def add_commands(commands: arguments.Commands) -> None:
+    segment = commands.add_parser("segment", help="draw a task's structures on an exam")
+    tasks = segment.add_subparsers(required=True, dest="task")
+    for task in TASKS.values():
+        command = tasks.add_parser(
+            task.key, help=task.title, description=_IMAGE_HELP, allow_abbrev=False
+        )
+        for sequence in task.sequences:
+            command.add_argument(f"--{sequence}", metavar="IMG", help=title_of(sequence))
+        command.add_argument("--exam", metavar="DIR", help="find every sequence in this folder")
+        arguments.add_pairs(command, "--input", "NAME=IMG", "any input that the model takes")
+        arguments.add_pairs(command, "--series", "NAME=NUMBER", _SERIES_HELP)
+        arguments.add_model(command)
+        if "dwi" in task.sequences:
+            arguments.add_b_table(command)
+        arguments.add_run_options(command)
+        arguments.add_extras(command, task.has_targets)
+        command.set_defaults(command=_segment, bval=None, bvec=None)
+
+    command = commands.add_parser(
+        "plan", help="make targets and exports from edited structures", description=_IMAGE_HELP
+    )
+    arguments.add_task(command)
+    command.add_argument("--t1c", required=True, metavar="IMG", help="the image they are drawn on")
+    command.add_argument("--masks", metavar="PATH", help="a result, its masks/ or its .seg.nrrd")
+    arguments.add_pairs(command, "--mask", "KEY=FILE", "or each structure by itself")
+    command.add_argument(
+        "--keep",
+        nargs="+",
+        type=str.lower,
+        default=[],
+        metavar="KEY",
+        help="edited targets that stay",
+    )
+    arguments.add_pairs(command, "--series", "NAME=NUMBER", _SERIES_HELP)
+    arguments.add_run_options(command)
+    arguments.add_extras(command)
+    command.set_defaults(command=_plan)
+
+    command = commands.add_parser("demo", help="segment a simulated exam, from DICOM to RTSTRUCT")
+    arguments.add_run_options(command)
+    command.set_defaults(command=_demo)
+
+
+def _segment(options: argparse.Namespace) -> None:
+    task = TASKS[options.task]
+    pairs = [(name, image) for name in task.sequences if (image := getattr(options, name))]
+    inputs: dict[str, ImageSource] = {name.lower(): image for name, image in pairs + options.input}
+    if len(inputs) < len(pairs + options.input):
+        raise BrainSegError("An input is given twice.")
+    series = arguments.by_name(options.series, "A series")
+    if options.exam:
+        from brainseg.cohort.case import Picks
+        from brainseg.cohort.find import exam_inputs
+
+        picks = Picks({k: v for k, v in series.items() if k not in (PLANNING, *inputs)})
+        series = {name: number for name, number in series.items() if name not in picks.series}
+        inputs = {**exam_inputs(task, Path(options.exam), options.model, picks), **inputs}
+    result = brainseg.segment(
+        task.key,
+        inputs,
+        options.out,
+        model=options.model,
+        device=options.device,
+        series=series,
+        bval=options.bval,
+        bvec=options.bvec,
+        extras=arguments.extras_of(options),
+        progress=arguments.show_progress,
+    )
+    _print_result(result, options.out)
+
+
+def _plan(options: argparse.Namespace) -> None:
+    if bool(options.masks) == bool(options.mask):
+        raise BrainSegError("Give the structures with either --masks or --mask.")
+    result = brainseg.plan(
+        options.task,
+        options.t1c,
+        options.masks or arguments.by_name(options.mask, "A mask"),
+        options.out,
+        device=options.device,
+        series=arguments.by_name(options.series, "A series"),
+        extras=arguments.extras_of(options),
+        progress=arguments.show_progress,
+    )
+    _print_result(result, options.out)
+
+
+def _demo(options: argparse.Namespace) -> None:
+    from brainseg.demo import run_demo
+
+    print("This exam is simulated. It shows no patient.")
+    _print_result(run_demo(Path(options.out), options.device, arguments.show_progress), options.out)
+
+
+def _print_result(result: "Result", out: str) -> None:
+    arguments.clear_progress()
+    scans = result.scans | ({PLANNING: result.planning.scan} if result.planning else {})
+    for name, scan in scans.items():
+        if scan.series:
+            print(f"{title_of(name)}: {scan.series}")
+    for structure in result.structures:
+        print(f"{structure.title}: {result.describe(structure.key)}")
+    for name, cm3 in result.measures.items():
+        print(f"{MEASURE_TITLES[name]}: {cm3:.2f} cm³")
+    for finding in result.findings:
+        print(f"Review: {finding.message}")
+    if result.found and not Path(out, "rtstruct.dcm").exists():
+        print("No RTSTRUCT was written, since the input is not DICOM. See export-rtstruct.")
+    print(f"Wrote {out}. Contours are drafts for a clinician's review.")

@@ -1,0 +1,1 @@
+"""Many cases, as people keep them: folders, DICOM exports, a manifest, BraTS or nnU-Net."""

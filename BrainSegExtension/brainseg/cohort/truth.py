@@ -1,0 +1,98 @@
+"""A case's contours as masks on its T1c, for each rater and by majority vote."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache, reduce
+from operator import or_
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from brainseg.align.grids import Grid, image_of, in_lps_order
+from brainseg.align.head import find_head
+from brainseg.align.planning import register_to
+from brainseg.align.rigid import moved
+from brainseg.atlas import Matrix
+from brainseg.cohort.case import Case, Drawing, Source
+from brainseg.errors import BrainSegError
+from brainseg.networks.card import BUNDLED_MODELS
+from brainseg.networks.model import load_model
+from brainseg.predict.device import Runner
+from brainseg.read.dicom_series import DicomSeries
+from brainseg.read.image_file import read_image_file
+from brainseg.read.rtstruct import read_rtstruct
+from brainseg.read.scan import Scan, read_series
+from brainseg.structures.masks import mask_on, volume_cm3
+from brainseg.tasks import title_of
+
+Raters = dict[str, sitk.Image]
+
+
+def rater_masks(case: Case, t1c: Scan, run: Runner) -> dict[str, Raters]:
+    """By structure and rater. An ROI without contours was not drawn, and is left out."""
+    grid, read_labels = Grid.of(t1c.image), cache(read_image_file)
+
+    @cache
+    def place(source: Source | None) -> tuple[DicomSeries, Matrix]:
+        if source is None:
+            if not t1c.series:
+                raise BrainSegError("A structure set needs its T1c as DICOM.")
+            return t1c.series, np.eye(4)
+        series, image = read_series(source), in_lps_order(t1c.image)
+        finder = load_model(BUNDLED_MODELS / "anatomy")
+        anatomy = find_head(image, finder, run, title_of("t1c"))
+        title = "series that the contours were drawn on"
+        return series, register_to(series.read_image(), title, image, anatomy, finder, run)[0]
+
+    masks: dict[str, Raters] = {}
+    for key, drawings in case.drawings.items():
+        for drawing in drawings:
+            if drawing.rois:
+                mask = _from_rois(drawing, *place(drawing.drawn_on))
+            else:
+                mask = _from_file(drawing, read_labels)
+            if mask is not None:
+                raters = masks.setdefault(key, {})
+                rater = (
+                    f"{drawing.rater} {len(raters) + 1}"
+                    if drawing.rater in raters
+                    else drawing.rater
+                )
+                raters[rater] = mask_on(grid, mask, key)
+    return masks
+
+
+def _from_file(drawing: Drawing, read_labels: Callable[[Path], sitk.Image]) -> sitk.Image:
+    if not drawing.labels:
+        return read_image_file(drawing.path)
+    labels = read_labels(drawing.path)
+    inside = np.isin(sitk.GetArrayViewFromImage(labels), drawing.labels)
+    return image_of(inside.astype(np.uint8), Grid.of(labels).to_patient)
+
+
+def _from_rois(drawing: Drawing, series: DicomSeries, motion: Matrix) -> sitk.Image | None:
+    """ROIs that lie apart are parts of one structure. Overlapping ones are rivals."""
+    read = read_rtstruct(drawing.path, series, drawing.rois)
+    parts = [mask for _, mask in read if mask is not None and volume_cm3(mask)]
+    if not parts:
+        return None
+    whole = reduce(or_, parts)
+    if sum(map(volume_cm3, parts)) - volume_cm3(whole) > 0.1 * min(map(volume_cm3, parts)):
+        raise BrainSegError(
+            f"The ROIs {', '.join(drawing.rois)} match one pattern and overlap. Narrow the "
+            "pattern, or name them as raters: --roi KEY@RATER=PATTERN."
+        )
+    return moved(whole, motion)
+
+
+def majority(raters: Raters) -> sitk.Image:
+    """The voxels that more than half of the raters marked."""
+    return sitk.NaryAdd(list(raters.values())) > len(raters) // 2
+
+
+def fingerprint(t1c: sitk.Image) -> str:
+    """The same for one image in any file format or axis order."""
+    ordered = in_lps_order(t1c)
+    some = sitk.GetArrayViewFromImage(ordered)[::2, ::3, ::3].astype(np.float32)
+    return hashlib.sha256(some.tobytes()).hexdigest()[:16]

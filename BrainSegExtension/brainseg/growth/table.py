@@ -1,0 +1,42 @@
+"""A course as rows of text, the same in the terminal, on the page and in Slicer."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from brainseg.catalogue import structure_for
+
+if TYPE_CHECKING:
+    from brainseg.growth.measures import Measurement
+
+HEADER = (
+    "Lesion", "Date", "Volume, cm³", "Axial diameter, mm", "From first, %", "From previous, %",
+    "cm³ a year", "% a year", "Mark",
+)  # fmt: skip
+CAUTION = (
+    "A change is not a diagnosis: swelling is common after radiosurgery. The diameter is that of "
+    "the whole lesion."
+)
+
+
+def lesion_title(measurement: "Measurement") -> str:
+    return f"{structure_for(measurement.structure).title}, {measurement.lesion}"
+
+
+def rows_of(measurements: Iterable["Measurement"]) -> list[list[str]]:
+    def shown(value: float | None, form: str) -> str:
+        return "" if value is None else format(value, form)
+
+    return [
+        [
+            lesion_title(m),
+            m.date.isoformat(),
+            shown(m.volume_cm3, ".3f"),
+            shown(m.axial_diameter_mm, ".1f"),
+            shown(m.change_from_first_percent, "+z.1f"),
+            shown(m.change_from_previous_percent, "+z.1f"),
+            shown(m.growth_cm3_per_year, "+z.2f"),
+            shown(m.growth_percent_per_year, "+z.0f"),
+            m.mark,
+        ]
+        for m in measurements
+    ]

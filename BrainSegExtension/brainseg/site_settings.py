@@ -1,0 +1,106 @@
+"""What a site sets once, in one TOML file: its names, colours and types, and where it sends."""
+
+import os
+import re
+import tomllib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from brainseg.catalogue import INTERPRETED_TYPES, Colour, Structure, structure_key
+from brainseg.errors import BrainSegError
+
+_AE_TITLE = r"[ -\[\]-~]{1,16}"
+_LONGEST_ROI_NAME = 64
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A DICOM node. `calling_ae_title` is the name by which it knows BrainSeg."""
+
+    ae_title: str
+    host: str
+    port: int
+    calling_ae_title: str = "BRAINSEG"
+
+    def __post_init__(self) -> None:
+        for title in (self.ae_title, self.calling_ae_title):
+            if not (re.fullmatch(_AE_TITLE, title) and title.strip()):
+                raise BrainSegError(f"'{title}' is not an AE title: 1 to 16 ASCII characters.")
+        if not (self.host and isinstance(self.port, int) and 0 < self.port < 65536):
+            raise BrainSegError("A destination needs a host, and a port from 1 to 65535.")
+
+    def __str__(self) -> str:
+        return f"{self.ae_title}@{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Site:
+    styles: dict[str, dict[str, Any]] = field(default_factory=dict)
+    destinations: dict[str, Destination] = field(default_factory=dict)
+
+    def styled(self, structure: Structure) -> Structure:
+        return replace(structure, **self.styles.get(structure.key, {}))
+
+    def destination(self, text: str) -> Destination:
+        """One of the site's by its name, or any as `AETITLE@HOST:PORT`."""
+        if found := self.destinations.get(text.strip().casefold()):
+            return found
+        if parts := re.fullmatch(r"(.+)@\[?([^@\s]+?)\]?:(\d+)", text.strip()):
+            return Destination(parts[1], parts[2], int(parts[3]))
+        known = f", or one of: {', '.join(self.destinations)}" if self.destinations else ""
+        raise BrainSegError(f"'{text}' is not a destination. Give AETITLE@HOST:PORT{known}.")
+
+
+def load_site() -> Site:
+    chosen = os.environ.get("BRAINSEG_SITE")
+    path = Path(chosen) if chosen else Path.home() / ".config" / "brainseg" / "site.toml"
+    if not (chosen or path.exists()):
+        return Site()
+    try:
+        settings = _fields(tomllib.loads(path.read_text("utf-8-sig")), "structures destinations")
+        styles = {structure_key(k): _style(v) for k, v in settings.get("structures", {}).items()}
+        destinations = settings.get("destinations", {})
+        return Site(styles, {k.casefold(): _destination(v) for k, v in destinations.items()})
+    except OSError as error:
+        raise BrainSegError(f"Cannot read the site settings {path}: {error.strerror}.") from error
+    except (ValueError, TypeError, AttributeError, BrainSegError) as error:
+        cause = str(error).rstrip(".")
+        raise BrainSegError(f"The site settings {path} are not valid: {cause}.") from error
+
+
+def _fields(table: dict[str, Any], allowed: str) -> dict[str, Any]:
+    fields = {key.lower().replace("color", "colour"): value for key, value in table.items()}
+    if unknown := fields.keys() - allowed.split():
+        raise ValueError(f"'{min(unknown)}' is not one of: {', '.join(allowed.split())}")
+    return fields
+
+
+def _destination(table: dict[str, Any]) -> Destination:
+    fields = _fields(table, "ae_title host port calling_ae_title")
+    if missing := {"ae_title", "host", "port"} - fields.keys():
+        raise ValueError(f"a destination lacks its {min(missing)}")
+    return Destination(port=int(fields.pop("port")), **fields)
+
+
+def _style(table: dict[str, Any]) -> dict[str, Any]:
+    fields, style = _fields(table, "name colour type"), {}
+    if "name" in fields:
+        style["roi_name"] = fields["name"].strip()
+        if not 0 < len(style["roi_name"]) <= _LONGEST_ROI_NAME:
+            raise ValueError(f"a name has 1 to {_LONGEST_ROI_NAME} characters")
+    if "type" in fields:
+        style["interpreted_type"] = fields["type"].strip().upper()
+        if style["interpreted_type"] not in INTERPRETED_TYPES:
+            raise ValueError(f"'{fields['type']}' is not one of: {', '.join(INTERPRETED_TYPES)}")
+    if "colour" in fields:
+        style["colour"] = _colour(fields["colour"])
+    return style
+
+
+def _colour(given: Any) -> Colour:
+    if isinstance(given, str) and re.fullmatch(r"#?[0-9a-fA-F]{6}", given.strip()):
+        given = list(bytes.fromhex(given.strip().lstrip("#")))
+    if not (len(given) == 3 and all(isinstance(n, int) and 0 <= n <= 255 for n in given)):
+        raise ValueError(f'{given!r} is not a colour such as "#ff8000" or [255, 128, 0]')
+    return given[0], given[1], given[2]

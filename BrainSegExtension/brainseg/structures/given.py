@@ -1,0 +1,77 @@
+"""A result whose structures were given, and not drawn in this run."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from brainseg.align.anatomy import Anatomy
+from brainseg.align.grids import Grid
+from brainseg.catalogue import Structure, structure_key
+from brainseg.errors import BrainSegError
+from brainseg.networks.card import ModelCard
+from brainseg.read.scan import Scan, read_mask
+from brainseg.result import Finding, Result
+from brainseg.structures.masks import mask_on
+from brainseg.structures.review import measure
+from brainseg.tasks import Task
+
+_SAME_POSE_MM = 2.0
+# These speak of the masks or the grids, and are found again from how things now stand.
+_MEASURED_AGAIN = (
+    "implausible_volume", "cut_by_field_of_view", "several_gtv_parts", "identity_unconfirmed",
+)  # fmt: skip
+
+
+def named_masks(
+    task: Task, masks: Mapping[Any, Any], summary: Mapping[str, Any] | None = None
+) -> dict[Structure, sitk.Image]:
+    """A mask that comes by name may have been edited, and is marked so."""
+    drafted = (summary or {}).get("structures", {})
+    by_rule = [key for key, about in drafted.items() if about["method"] == "rule-based"]
+    named = {}
+    for name, source in masks.items():
+        structure = name
+        if isinstance(name, str):
+            (structure,) = task.drawn([structure_key(name)], by_rule)
+            structure = replace(structure, algorithm="SEMIAUTOMATIC")
+        named[structure] = read_mask(source)
+    if len({structure.key for structure in named}) < len(masks) or not named:
+        raise BrainSegError("Give each structure once, and at least one.")
+    return named
+
+
+def given_result(
+    task: Task,
+    scan: Scan,
+    anatomy: Anatomy,
+    given: dict[Structure, sitk.Image],
+    summary: Mapping[str, Any],
+    finder: ModelCard,
+) -> Result:
+    if "head_pose" in summary:
+        apart = np.abs(anatomy.pose - summary["head_pose"])[:3] * (50, 50, 50, 1)
+        if apart.max() > _SAME_POSE_MM:
+            raise BrainSegError("These structures were drawn on another image than this T1c.")
+    grid, masks, lesions = Grid.of(scan.image), {}, {}
+    findings = [
+        Finding(**f) for f in summary.get("findings", []) if f["code"] not in _MEASURED_AGAIN
+    ]
+    for structure, mask in given.items():
+        masks[structure.key] = mask_on(grid, mask, structure.title)
+        lesions[structure.key], noted = measure(structure, masks[structure.key], anatomy)
+        findings += noted
+    return Result(
+        task=task,
+        scans={"t1c": scan},
+        aligned={"t1c": scan.image},
+        anatomy=anatomy,
+        structures=list(given),
+        masks=masks,
+        lesions=lesions,
+        findings=findings,
+        models=[finder],
+        drafted_by=summary.get("drafted_by") or summary.get("models", []),
+    )

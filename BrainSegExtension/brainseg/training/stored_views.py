@@ -1,0 +1,124 @@
+"""Prepared views on disk. A patch reads only its own box, so memory does not grow with a cohort."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from brainseg import atlas
+from brainseg.align.tensors import sample
+from brainseg.atlas import Matrix
+from brainseg.networks.inputs import grid_points
+from brainseg.simulation.chance import Chance
+
+ABOUT_FILE = "case.json"
+FULL = 255
+"""A share of 1, as it is stored."""
+
+
+@dataclass(frozen=True)
+class Patch:
+    """`targets` is NaN for a structure that was not drawn."""
+
+    channels: Tensor
+    inside: Tensor
+    targets: Tensor
+    to_standard: Matrix
+
+
+@dataclass(frozen=True)
+class StoredView:
+    """`NAME-images.npy` holds `inputs`; `NAME-shares.npy` what is inside, and then `structures`."""
+
+    stem: Path
+    shape: list[int]
+    inputs: list[str]
+    structures: list[str]
+    drawn: list[str]
+    """The other structures hold what the starting model says."""
+    to_standard: list[list[float]]
+
+    def array(self, kind: str) -> Any:
+        return np.load(f"{self.stem}-{kind}.npy", mmap_mode="r")
+
+    def place(self, on_one_of: Sequence[str], chance: Chance) -> Matrix:
+        """A voxel's (x, y, z) index: in one of these structures if any is there, else anywhere."""
+        places = self.array("places")
+        rows = [1 + self.structures.index(key) for key in on_one_of if key in self.drawn]
+        row = chance.pick([row for row in rows if places[row, 0, 0] >= 0] or [0])
+        return np.array(chance.pick(places[row]), float)
+
+    def kept_inside(self, centre: Matrix, size: Sequence[int]) -> Matrix:
+        half, last = (np.array(size) - 1) / 2, np.array(self.shape[::-1]) - 1
+        return np.where(last > 2 * half, np.clip(centre, half, last - half), last / 2)
+
+
+def stored_views(case: Path) -> list[StoredView]:
+    views = json.loads((case / ABOUT_FILE).read_bytes())["views"]
+    return [StoredView(case / name, **about) for name, about in views.items()]
+
+
+@dataclass(frozen=True)
+class Patches:
+    """The views of some cases, cut for a model with these inputs and outputs."""
+
+    views: list[StoredView]
+    inputs: list[str]
+    outputs: list[str]
+    held_to_start: frozenset[str] = frozenset()
+    """Outputs that no case has. They are kept as the starting model has them."""
+    augmented: bool = True
+
+    def cut(self, view: StoredView, centre: Matrix, size: Sequence[int], chance: Chance) -> Patch:
+        """A box of (x, y, z) `size`, with zeros where the view ends."""
+        first = np.floor(centre - (np.array(size) - 1) / 2 + 0.5).astype(int)
+        low, high = first.clip(0), np.minimum(first + size, view.shape[::-1])
+        box = tuple(slice(a, b) for a, b in zip(low[::-1], high[::-1], strict=True))
+        padding = np.column_stack([low - first, first + size - high]).ravel().tolist()
+
+        def read(kind: str, rows: list[int]) -> Tensor:
+            stored = view.array(kind)
+            values = torch.from_numpy(np.stack([stored[row][box] for row in rows]))
+            values = values.to(chance.device).float()
+            return functional.pad(values, padding) if any(padding) else values
+
+        known = [key in view.drawn or key in self.held_to_start for key in self.outputs]
+        rows = [
+            1 + view.structures.index(key) if is_known else 0
+            for key, is_known in zip(self.outputs, known, strict=True)
+        ]
+        shares = read("shares", [0, *rows]).div_(FULL)
+        shares[1:][[not is_known for is_known in known]] = torch.nan
+        channels = read("images", [view.inputs.index(name) for name in self.inputs])
+        to_standard = np.array(view.to_standard) @ atlas.affine(np.eye(3), first)
+        return Patch(channels, shares[0], shares[1:], to_standard)
+
+    def cut_askew(
+        self, view: StoredView, centre: Matrix, size: Sequence[int], chance: Chance
+    ) -> Patch:
+        """Turned by some degrees and scaled by up to a sixth."""
+        linear = chance.rotation(7) @ np.diag(chance.near((1, 1, 1), 0.065))
+        reach = np.ceil(np.abs(linear) @ size).astype(int) + 2
+        around = self.cut(view, centre, reach.tolist(), chance)
+        to_index = atlas.affine(linear, (reach - 1) / 2) @ atlas.centred_voxels(size, (1, 1, 1))
+        indices = grid_points(tuple(size)[::-1], to_index, chance.device)
+        layers = torch.cat([around.channels, around.inside[None], around.targets])
+        absent = layers[:, 0, 0, 0].isnan() & layers.flatten(1).isnan().all(1)
+        moved = layers.new_full((len(layers), *indices.shape[1:]), torch.nan)
+        moved[~absent] = sample(layers[~absent], indices)
+        inputs = len(self.inputs)
+        return Patch(
+            moved[:inputs], moved[inputs], moved[inputs + 1 :], around.to_standard @ to_index
+        )
+
+
+def mirrored(patch: Patch) -> Patch:
+    flip = atlas.affine(np.diag([-1.0, 1, 1]), (patch.inside.shape[-1] - 1, 0, 0))
+    channels, inside, targets = (t.flip(-1) for t in (patch.channels, patch.inside, patch.targets))
+    return Patch(channels, inside, targets, patch.to_standard @ flip)

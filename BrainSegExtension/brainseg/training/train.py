@@ -1,0 +1,225 @@
+"""From a cohort to a validated model: check, split, fit, evaluate, and write the card."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from brainseg.cohort.case import Case, Cohort, Picks, listed
+from brainseg.cohort.find import find_cohort
+from brainseg.errors import BrainSegError
+from brainseg.evaluation.evaluate import SPLIT_FILE, Candidate, evaluate_cases
+from brainseg.networks.card import model_folder
+from brainseg.networks.model import load_model, save_model
+from brainseg.predict.device import Runner, choose_device
+from brainseg.read.scan import StrPath
+from brainseg.tasks import get_task
+from brainseg.training.checkpoint import Progress
+from brainseg.training.design import Design, design_of, merge_members
+from brainseg.training.fit import Run, fit
+from brainseg.training.options import Training
+from brainseg.training.pages import CONTACT_SHEET, write_contact_sheet, write_curves
+from brainseg.training.prepare_case import Prepared, prepare_case
+from brainseg.training.splits import Split, check_folds, splits_of
+from brainseg.training.stored_views import Patches, stored_views
+from brainseg.training.team import Team, joined_team
+from brainseg.write.folder import claim_run_folder
+from brainseg.write.tables import write_csv
+
+Report = Callable[[str], None]
+_USUAL, _NO_PICKS = Training(), Picks()
+_OWN_FILES = ("model", "prepared", "evaluation", SPLIT_FILE, CONTACT_SHEET, "learning-curves.html")
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Unless `finished`, the same call goes on from where this one stopped."""
+
+    model: Path
+    finished: bool
+
+
+def train(
+    task: str,
+    data: StrPath,
+    out: StrPath,
+    options: Training = _USUAL,
+    *,
+    picks: Picks = _NO_PICKS,
+    device: str = "auto",
+    report: Report = print,
+) -> Trained:
+    """Train a model for a task on a cohort, into `out/model`."""
+    declared, out = get_task(task), Path(out)
+    deadline = time.monotonic() + 60 * options.minutes
+    cohort = find_cohort(declared, data, picks)
+    try:
+        if not cohort.cases:
+            raise BrainSegError("No case can be used.")
+        design = design_of(declared, cohort.cases, options)
+        check_folds(len({case.patient for case in cohort.cases}), options.folds)
+    except BrainSegError as error:
+        raise BrainSegError(f"{error}{listed(cohort.problems)}") from error
+    with joined_team(choose_device(device)) as team:
+        say = report if team.leads else lambda _: None
+        claim_run_folder(out, "train", _OWN_FILES)
+        cases = _checked(design, cohort, out, team, say)
+        splits = splits_of(cases, options.folds, options.seed)
+        if options.check_only:
+            return Trained(out / "model", False)
+        curves: dict[str, Progress] = {}
+        finished = all(
+            _fit_split(design, split, out / name, name, curves, team, deadline, say)
+            for name, split in splits.items()
+        )
+        if team.leads:
+            write_curves(curves, out)
+            if finished:
+                _conclude(design, splits, out, device, say)
+            else:
+                say("Out of time. Run the same command again to go on.")
+    return Trained(out / "model", finished)
+
+
+def _checked(design: Design, cohort: Cohort, out: Path, team: Team, say: Report) -> list[Prepared]:
+    """Prepare every case, so that all problems show before any training."""
+    run, problems, prepared = Runner(team.device), list(cohort.problems), []
+
+    def prepare(case: Case) -> Prepared:
+        wanted = {key: each for key, each in case.drawings.items() if key in design.structures}
+        case = replace(case, drawings=wanted)
+        return prepare_case(design.task, case, design.viewer, design.held, out / "prepared", run)
+
+    for case in cohort.cases[team.rank :: team.size] if team.size > 1 else ():
+        with suppress(BrainSegError, OSError):  # each of the team meets it again below
+            prepare(case)
+    team.anyone(False)
+    for number, case in enumerate(cohort.cases, 1):
+        try:
+            prepared.append(prepare(case))
+        except BrainSegError as error:
+            problems.append((case.name, str(error)))
+        if number % 10 == 0 or number == len(cohort.cases):
+            say(f"Checked {number} of {len(cohort.cases)} cases.")
+    if team.leads:
+        write_contact_sheet(prepared, problems, out)
+    if problems and not (design.options.skip_bad and prepared):
+        raise BrainSegError(
+            f"{len(problems)} of the cases cannot be used. Mend them, or go on without them by "
+            f"--skip-bad.{listed(problems)}"
+        )
+    if never := [k for k in design.structures if not any(c.volumes_cm3.get(k) for c in prepared)]:
+        untaught = [key for key in never if not (design.start and key in design.start.card.outputs)]
+        if untaught:
+            raise BrainSegError(
+                f"Every contour of {', '.join(untaught)} is empty, so it cannot be learned. Leave "
+                "it out with --structures."
+            )
+    say(f"{len(prepared)} usable cases, {len(problems)} left out. Look at {out / CONTACT_SHEET}.")
+    return prepared
+
+
+def _fit_split(
+    design: Design,
+    split: Split,
+    out: Path,
+    fold: str,
+    curves: dict[str, Progress],
+    team: Team,
+    deadline: float,
+    say: Report,
+) -> bool:
+    for member, (inputs, outputs) in design.members.items():
+        title = f"{fold} {member}".strip() or "model"
+        training, validation = (
+            [v for each in part for v in stored_views(each.folder) if set(v.drawn) & set(outputs)]
+            for part in (split.train, split.validation)
+        )
+        if not training:
+            raise BrainSegError(f"No case that {title} would train on has {', '.join(outputs)}.")
+        patches = Patches(training, inputs, outputs, frozenset(design.held))
+        recipe = design.recipe(member, len(split.train), _learned_from(design, split))
+        taught = [(each.image, each.volumes_cm3) for each in split.train + split.validation]
+        settings = repr([taught, len(split.train), recipe.card, design.viewer.card.weights_sha256])
+        run = Run(
+            recipe,
+            patches,
+            replace(patches, views=validation, augmented=False) if validation else None,
+            design.options.seed,
+            design.viewer if design.start else None,
+            hashlib.sha256(settings.encode()).hexdigest()[:16],
+        )
+        say(f"Training {title}: {len(split.train)} cases, {len(split.validation)} for validation.")
+        curves[title] = progress = fit(run, out / member, team, deadline - time.monotonic(), say)
+        if team.leads:
+            _write_split(split, out)
+        if progress.step < recipe.steps:
+            return False
+        if progress.best and not progress.best_step:
+            say("No step did better on validation than the starting model, whose weights are kept.")
+    return True
+
+
+def _learned_from(design: Design, split: Split) -> str:
+    patients = len({each.case.patient for each in split.train})
+    counts = {k: sum(k in each.volumes_cm3 for each in split.train) for k in design.structures}
+    contours = ", ".join(f"{key} ({count})" for key, count in counts.items())
+    text = f"{len(split.train)} cases of {patients} patients, with contours of {contours}."
+    if design.start:
+        start = design.start.card
+        return f"{text} Fine-tuned from '{start.name}', which learned from: {start.learned_from}"
+    return text
+
+
+def _write_split(split: Split, out: Path) -> None:
+    rows = [
+        (each.case.name, role, each.image) for role, part in vars(split).items() for each in part
+    ]
+    write_csv(out / SPLIT_FILE, ("case", "split", "image"), rows)
+
+
+def _conclude(
+    design: Design, splits: dict[str, Split], out: Path, device: str, say: Report
+) -> None:
+    """Judge through Segment itself: by the folds, else the test cases, else those of validation."""
+    models = {name: merge_members(design, out / name) for name in splits}
+    final, options = splits[""], design.options
+    judged = {
+        each.case.name: (name, each.case) for name, split in splits.items() for each in split.test
+    }
+    how = f"in {options.folds}-fold cross-validation" if options.folds else "kept out of training"
+    if not judged:
+        judged = {each.case.name: ("", each.case) for each in final.validation}
+        how = "of validation" + (
+            ", which chose the step" if options.recipe in ("fine-tune", "wang2023") else ""
+        )
+    accuracy = {title: {"Accuracy": "not measured on held-out cases"} for title in models[""]}
+    if judged and options.evaluate:
+        say(f"Evaluating on {len(judged)} cases {how}.")
+        candidates = [
+            Candidate(title, {case: models[fold][title] for case, (fold, _) in judged.items()})
+            for title in models[""]
+        ]
+        if design.start:
+            candidates.append(Candidate("start", model_folder(design.task, options.start_from)))
+        cohort = Cohort([case for _, case in judged.values()])
+        evaluation = evaluate_cases(
+            design.task, cohort, candidates, out / "evaluation", device=device
+        )
+        say(evaluation.summary_text())
+        for title in models[""]:
+            accuracy[title] = {f"{len(judged)} cases {how}": evaluation.dice_in_words(title)}
+        if design.start:
+            accuracy["trained"]["The starting model on the same"] = evaluation.dice_in_words(
+                "start"
+            )
+    for title, folder in models[""].items():
+        model = load_model(folder)
+        save_model(
+            folder, replace(model.card, accuracy=accuracy[title]), model.network.state_dict()
+        )
+    shutil.rmtree(out / "prepared")  # it holds the patients' images
+    say(f"The model is in {out / 'model'}.")

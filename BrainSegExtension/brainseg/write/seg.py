@@ -1,0 +1,90 @@
+"""Masks become a DICOM Segmentation that refers to the original images."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+import highdicom
+import numpy as np
+import pydicom
+import SimpleITK as sitk
+from pydicom import Dataset
+from pydicom.sr.codedict import codes
+from pydicom.uid import SegmentationStorage
+
+import brainseg
+from brainseg.catalogue import Code, Structure
+from brainseg.errors import BrainSegError
+from brainseg.read.dicom_series import DicomSeries
+from brainseg.write.dicom_object import MANUFACTURER, new_object
+from brainseg.write.names import UniqueNames
+
+
+def write_seg(path: Path, series: DicomSeries, masks: Mapping[Structure, sitk.Image]) -> None:
+    """`masks` lie on the grid of the series, and may overlap."""
+    arrays = [sitk.GetArrayViewFromImage(mask) for mask in masks.values()]
+    slices = series.slices
+    if slices[0].frame_number:  # one file holds all frames, in an order of its own
+        used = sorted(range(len(slices)), key=lambda index: slices[index].frame_number or 0)
+    else:
+        used = np.flatnonzero(np.any([array.max((1, 2)) for array in arrays], 0)).tolist()
+    names = UniqueNames(64)
+    with warnings.catch_warnings(action="ignore"):  # about the source's values, and quoting them
+        ours = new_object(series.header, SegmentationStorage, "SEG", "BrainSeg draft, for review")
+        files = dict.fromkeys(slices[index].path for index in used)
+        try:
+            segmentation = highdicom.seg.Segmentation(
+                [_source(file, ours, series) for file in files],
+                np.stack([array[used] for array in arrays], -1),
+                "BINARY",
+                [_description(n, s, names.claim(s.roi_name)) for n, s in enumerate(masks, 1)],
+                ours.SeriesInstanceUID,
+                ours.SeriesNumber + 1,
+                ours.SOPInstanceUID,
+                1,
+                MANUFACTURER,
+                MANUFACTURER,
+                brainseg.__version__,
+                "none",
+                content_label="BRAINSEG",
+                series_description=ours.SeriesDescription,
+            )
+        except (ValueError, AttributeError, TypeError) as error:
+            cause = f"{type(error).__name__} in highdicom"
+            raise BrainSegError(f"A DICOM SEG cannot refer to {series} ({cause}).") from error
+        segmentation.SpecificCharacterSet = "ISO_IR 192"
+        segmentation.PatientName = str(series.header.get("PatientName") or "")
+        segmentation.save_as(path, enforce_file_format=True)
+
+
+def _source(file: Path, ours: Dataset, series: DicomSeries) -> Dataset:
+    """highdicom wants the type 2 attributes that anonymisers drop."""
+    source = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+    source.decode()
+    for element in ours:
+        if element.is_empty and not source.get(element.keyword):
+            source.add(element)
+    if not source.get("SliceThickness"):
+        source.SliceThickness = round(float(np.linalg.norm(series.to_patient[:3, 2])), 4)
+    return source
+
+
+def _description(number: int, structure: Structure, label: str) -> Any:
+    def coded(code: Code) -> Any:
+        scheme, value, meaning = astuple(code)
+        return highdicom.sr.CodedConcept(value, scheme, meaning)
+
+    algorithm = highdicom.AlgorithmIdentificationSequence(
+        MANUFACTURER, codes.cid7162.ArtificialIntelligence, brainseg.__version__
+    )
+    return highdicom.seg.SegmentDescription(
+        number,
+        label.replace("\\", "_"),
+        coded(structure.category),
+        coded(structure.code),
+        structure.algorithm,
+        None if structure.algorithm == "MANUAL" else algorithm,
+        display_color=highdicom.color.CIELabColor.from_rgb(*structure.colour),
+    )

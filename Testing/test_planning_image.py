@@ -1,0 +1,164 @@
+import highdicom
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+
+import brainseg
+import phantoms
+from brainseg import BrainSegError, CannotJudgeError, Extras
+from brainseg.cli import main
+from brainseg.read.scan import read_series
+from builders import (
+    dciodvfy_errors,
+    dice,
+    edit_series,
+    moved,
+    plastimatch_mask,
+    polygons,
+    turned,
+    write_series,
+)
+
+
+@pytest.fixture(scope="module")
+def labels(data):
+    return sitk.ReadImage(data / "heads/label-maps/head-10.nii.gz")
+
+
+@pytest.fixture(scope="module")
+def mr(labels):
+    return phantoms.scanned(phantoms.painted(labels), (1.0, 1.0, 1.5), noise=4)
+
+
+def ct_of(labels, motion, slice_mm=2.0):
+    ideal = phantoms.painted(labels, ct=True)
+    return phantoms.scanned(ideal, (1.0, 1.0, slice_mm), motion, noise=5, air=-1000, more_mm=30)
+
+
+@pytest.mark.parametrize(
+    ("degrees", "shift", "slice_mm"),
+    [((12, -5, 7), (30, -140, 600), 1.5), ((-20, 3, -9), (4, 6, -9), 3.0)],
+)
+def test_contours_land_on_the_ct_within_a_millimetre(
+    labels, mr, tmp_path, degrees, shift, slice_mm
+):
+    motion = phantoms.rigid(degrees, shift, phantoms.middle(mr))
+    ct = write_series(tmp_path / "mr", mr) and phantoms.write_ct(
+        tmp_path / "ct", ct_of(labels, motion, slice_mm)
+    )
+    centres = phantoms.middle(mr) + np.array([[35, -20, 30], [-30, 45, 10]])
+    masks = {
+        key: phantoms.ball(mr, at, 9) for key, at in zip(("core", "cavity"), centres, strict=True)
+    }
+    extras, out = Extras(planning_image=tmp_path, targets="estro-eano"), tmp_path / ".out"
+    result = brainseg.plan("cavity", tmp_path / "mr", masks, out, extras=extras)
+
+    for corner in phantoms.middle(mr) + 70 * np.vstack([np.eye(3), -np.eye(3)]):
+        found = (result.planning.from_reference @ [*corner, 1])[:3]
+        assert np.linalg.norm(found - motion.TransformPoint(corner.tolist())) < 1
+    assert not dciodvfy_errors(out / "rtstruct.dcm")
+    written, series = pydicom.dcmread(out / "rtstruct.dcm"), read_series(ct)
+    assert written.FrameOfReferenceUID == series.header.FrameOfReferenceUID
+    height_of = {each.sop_instance_uid: each.position[2] for each in series.slices}
+    for contour in (c for roi in written.ROIContourSequence for c in roi.ContourSequence):
+        (image,) = contour.ContourImageSequence
+        assert image.ReferencedSOPClassUID.name == "CT Image Storage"
+        assert contour.ContourData[2] == pytest.approx(
+            height_of[image.ReferencedSOPInstanceUID], abs=1e-3
+        )
+    brainseg.import_rtstruct(ct, out / "rtstruct.dcm", tmp_path / ".read")
+    read = {path.name[:-7]: sitk.ReadImage(path) for path in (tmp_path / ".read").glob("*.gz")}
+    for name, centre in zip(("GTVp^Core", "GTVsb"), centres, strict=True):
+        assert (
+            np.linalg.norm(phantoms.centroid(read[name]) - motion.TransformPoint(centre.tolist()))
+            < 1
+        )
+    gtv, ctv, ptv = (sitk.GetArrayFromImage(read[name]) for name in ("GTV", "CTV", "PTV"))
+    assert (gtv <= ctv).all() and (ctv <= ptv).all()
+    assert "Alignment, axial" in (out / "report.html").read_text()
+
+
+def test_another_patients_ct_is_refused_by_its_name_and_by_its_anatomy(data, labels, mr, tmp_path):
+    masks, still = (
+        {"core": phantoms.ball(mr, phantoms.middle(mr), 9)},
+        phantoms.rigid((0, 0, 0), (0, 0, 0)),
+    )
+    write_series(tmp_path / "mr", mr)
+    phantoms.write_ct(tmp_path / "ct", ct_of(labels, still, 3.0), PatientID="T2")
+    with pytest.raises(BrainSegError, match="not all of one patient"):
+        brainseg.plan(
+            "cavity", tmp_path / "mr", masks, extras=Extras(planning_image=tmp_path / "ct")
+        )
+    other = ct_of(sitk.ReadImage(data / "heads/label-maps/head-20.nii.gz"), still)
+    with pytest.raises(CannotJudgeError, match="cannot be registered with confidence"):
+        brainseg.plan("cavity", mr, masks, extras=Extras(planning_image=other))
+
+
+def test_another_mr_can_be_the_planning_image(sample, sample_truth, tmp_path):
+    motion = phantoms.rigid((4, 2, -6), (10, 20, -30))
+    second = write_series(tmp_path / "mr", phantoms.scanned(sample, (1.0, 1.0, 1.0), motion, 2))
+    result = brainseg.segment(
+        "vs", {"t1c": sample}, tmp_path / "out", extras=Extras(planning_image=second)
+    )
+    on_second = plastimatch_mask(
+        tmp_path / "out/rtstruct.dcm", result.planning.scan.image, tmp_path
+    )
+    expected = motion.TransformPoint(phantoms.centroid(sample_truth).tolist())
+    assert np.linalg.norm(phantoms.centroid(on_second) - expected) < 1
+    assert "identity_unconfirmed" in [finding.code for finding in result.findings]
+
+
+@pytest.fixture(scope="module")
+def oblique(tmp_path_factory):
+    """A result with every kind of DICOM output, for a patient whose name holds markup."""
+    folder = tmp_path_factory.mktemp("oblique")
+    image = moved(sitk.ReadImage(brainseg.tasks.get_task("vs").sample("t1c")), turned((14, -6, 9)))
+    fields = {
+        "SpecificCharacterSet": "ISO_IR 100",
+        "PatientName": "Muñoz^<script>alert(1)</script>",
+    }
+    exam = write_series(folder / "exam", image, **fields)
+    edit_series(exam, lambda dataset, _: [dataset.pop(k) for k in ("StudyID", "PatientSex")])
+    options = ["--seg", "--axial-reformat", "--organs", "--name-patient"]
+    assert main(["segment", "vs", "--t1c", str(exam), "--out", str(folder / "out"), *options]) == 0
+    return exam, folder / "out"
+
+
+def test_an_axial_reformat_has_its_own_axial_structure_set(oblique, tmp_path):
+    exam, out = oblique
+    source, axial = read_series(exam), read_series(out / "axial")
+    assert axial.header.ImageOrientationPatient == [1, 0, 0, 0, 1, 0]
+    assert axial.header.FrameOfReferenceUID == source.header.FrameOfReferenceUID
+    assert axial.header.SeriesInstanceUID != source.header.SeriesInstanceUID
+    assert all(np.ptp(points[:, 2]) == 0 for points in polygons(out / "axial/rtstruct.dcm"))
+    assert not dciodvfy_errors(out / "axial/rtstruct.dcm") + dciodvfy_errors(out / "axial/0020.dcm")
+    (_, file), *_ = brainseg.import_rtstruct(out / "axial", out / "axial/rtstruct.dcm", tmp_path)
+    mask, image = sitk.ReadImage(file), axial.read_image()
+    assert dice(sitk.ReadImage(out / "masks/schwannoma.nii.gz"), mask) > 0.9
+    values = sitk.GetArrayFromImage(image)
+    assert values[sitk.GetArrayFromImage(mask) > 0].mean() > 1.5 * np.median(values[values > 0])
+
+
+def test_highdicom_reads_the_seg_back_identical(oblique):
+    exam, out = oblique
+    seg, series = highdicom.seg.segread(out / "seg.dcm"), read_series(exam)
+    uids = [each.sop_instance_uid for each in series.slices]
+    read = seg.get_pixels_by_source_instance(uids, assert_missing_frames_are_empty=True)
+    assert [s.SegmentLabel for s in seg.SegmentSequence] == ["GTVp^Schwannoma", "Brainstem"]
+    for layer, key in enumerate(("schwannoma", "brainstem")):
+        assert np.array_equal(
+            read[..., layer], sitk.GetArrayFromImage(sitk.ReadImage(out / f"masks/{key}.nii.gz"))
+        )
+    assert seg.PatientName == series.header.PatientName
+    assert seg.FrameOfReferenceUID == series.header.FrameOfReferenceUID
+    assert not dciodvfy_errors(out / "seg.dcm")
+
+
+def test_the_report_names_a_patient_only_on_request_and_as_text(oblique, tmp_path):
+    exam, out = oblique
+    page = (out / "report.html").read_text()
+    assert "Muñoz &lt;script&gt;alert(1)" in page and "<script" not in page
+    assert "http" not in page and "where the model is unsure" in page
+    brainseg.segment("vs", {"t1c": exam}, tmp_path)
+    assert "Muñoz" not in (tmp_path / "report.html").read_text()
