@@ -7,10 +7,13 @@ set(MODULES
 set(SHARED_SCRIPTS
   BrainSegSlicer/__init__.py
   BrainSegSlicer/dependencies.py
+  BrainSegSlicer/growth.py
   BrainSegSlicer/logic.py
   BrainSegSlicer/messages.py
   BrainSegSlicer/module.py
+  BrainSegSlicer/outlines.py
   BrainSegSlicer/panel.py
+  BrainSegSlicer/plan_view.py
   BrainSegSlicer/resources.py
   BrainSegSlicer/result_view.py
   BrainSegSlicer/segments.py

@@ -18,15 +18,17 @@ from brainseg.errors import BrainSegError
 
 # Slicer does not run on these, and PyTorch's installer needs its own versions of them.
 _INSTALLER_TOOLS = {"pip", "setuptools", "wheel"}
+_VERSIONS = {"safetensors": ">=0.4", "pynetdicom": ">=3,<4", "nnunetv2": ">=2.5"}
 
 
-def missing_packages() -> list[str]:
-    return [name for name in ("torch", "safetensors") if find_spec(name) is None]
+def missing_packages(*more: str) -> list[str]:
+    return [name for name in ("torch", "safetensors", *more) if find_spec(name) is None]
 
 
-def ensure_packages() -> None:
+def ensure_packages(*more: str) -> None:
+    """What segmenting needs, and any more that one job does."""
     _check_supported()
-    missing = missing_packages()
+    missing = missing_packages(*more)
     if not missing:
         return
     if "torch" in missing and find_spec("PyTorchUtils") is None:
@@ -41,17 +43,17 @@ def ensure_packages() -> None:
     )
     if not (slicer.app.testingEnabled() or slicer.util.confirmOkCancelDisplay(question)):
         raise BrainSegError(
-            f"BrainSeg cannot segment without {' and '.join(missing)}. Nothing was installed."
+            f"BrainSeg cannot do this without {' and '.join(missing)}. Nothing was installed."
         )
     with _installed_versions_pinned():
         if "torch" in missing:
             import PyTorchUtils
 
             PyTorchUtils.PyTorchUtilsLogic().installTorch(torchVersionRequirement=">=2.2")
-        if "safetensors" in missing:
-            slicer.util.pip_install(["safetensors>=0.4"])
+        if others := [name + _VERSIONS[name] for name in missing if name != "torch"]:
+            slicer.util.pip_install(others)
     importlib.invalidate_caches()
-    if still_missing := missing_packages():
+    if still_missing := missing_packages(*more):
         raise BrainSegError(
             f"Installing {' and '.join(still_missing)} failed. See View > Error Log."
         )

@@ -1,27 +1,34 @@
 """Everything that a module does, without its widget. docs/slicer.md shows its use."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from brainseg.catalogue import usual_interpreted_type
 from brainseg.errors import BrainSegError
-from brainseg.networks.card import BUNDLED_MODELS, ModelCard, read_card
+from brainseg.extras import Extras
+from brainseg.networks.card import ModelCard, model_folder, read_card
+from brainseg.site_settings import load_site
 from brainseg.tasks import get_task, title_of
 from brainseg.write.atomic import unused_path
-from BrainSegSlicer import segments, slicer_rt, volumes
+from BrainSegSlicer import growth, outlines, segments, slicer_rt, volumes
 from BrainSegSlicer.dependencies import ensure_packages
-from BrainSegSlicer.messages import Message
+from BrainSegSlicer.messages import Message, Voxels
 from BrainSegSlicer.volumes import Node
 from BrainSegSlicer.worker import Job, Worker
 
 shared_worker = cache(Worker)
 
+_DEFAULTS = {
+    "model": "", "device": "auto", "exportRoute": "auto", "targets": "estro-eano", "ctvMargin": "",
+    "ptvMargin": "", "dtiGuided": "False", "axialReformat": "False", "seg": "False",
+    "destination": "",
+}  # fmt: skip
 _EITHER_OR = {"dwi": ("p", "q"), "p": ("dwi",), "q": ("dwi",)}
 
 
@@ -79,12 +86,36 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         return matches
 
     def option(self, name: str) -> str:
-        """`model` (a folder, or empty for the bundled one), `device` or `exportRoute`."""
-        defaults = {"model": "", "device": "auto", "exportRoute": "auto"}
-        return str(self.getParameterNode().GetParameter(name) or defaults[name])
+        """docs/slicer.md lists them."""
+        return str(self.getParameterNode().GetParameter(name) or _DEFAULTS[name])
 
-    def setOption(self, name: str, value: str) -> None:
+    def isTicked(self, name: str) -> bool:
+        return self.option(name) == "True"
+
+    def setOption(self, name: str, value: object) -> None:
         self.getParameterNode().SetParameter(name, str(value))
+
+    def extras(self) -> Extras:
+        """The options for the targets."""
+        ctv, ptv = (
+            float(mm) if (mm := self.option(f"{n}Margin")) else None for n in ("ctv", "ptv")
+        )
+        return Extras(
+            targets=self.option("targets"),
+            ctv_margin_mm=ctv,
+            ptv_margin_mm=ptv,
+            dti_guided=self.isTicked("dtiGuided"),
+        )
+
+    def destination(self) -> str:
+        return (self.option("destination") or next(iter(load_site().destinations), "")).lstrip()
+
+    def planningVolume(self) -> Node | None:
+        return self.getParameterNode().GetNodeReference("planning")
+
+    def setPlanningVolume(self, volume: Node | None) -> None:
+        """Export and Send then write the structure set on this CT or MR."""
+        self.getParameterNode().SetNodeReferenceID("planning", volume.GetID() if volume else None)
 
     def segmentation(self) -> Node | None:
         return self.getParameterNode().GetNodeReference("segmentation")
@@ -96,21 +127,18 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         self.getParameterNode().SetNodeReferenceID("segmentation", node.GetID() if node else None)
 
     def modelCard(self) -> ModelCard:
-        card = read_card(self._model_folder())
-        card.check_task(self.task)
-        return card
+        return read_card(self._model_folder(), self.task)
 
     def whyNotReady(self) -> str | None:
         """What keeps `segment` from starting, or None."""
         chosen = self._inputs()
         try:
             self.modelCard().check_inputs(self.task, chosen)
+            outlines.check_one_patient(*chosen.values())
         except BrainSegError as error:
             return str(error)
         if len({volume.GetID() for volume in chosen.values()}) < len(chosen):
             return "One volume is chosen for two sequences."
-        if len({volumes.ancestor(volume, "Patient") for volume in chosen.values()} - {0}) > 1:
-            return "These volumes belong to different patients."
         for volume in chosen.values():
             if (modality := volumes.dicom_attribute(volume, "Modality")) not in ("", "MR", "OT"):
                 return f'"{volume.GetName()}" is a {modality}, not an MR.'
@@ -120,7 +148,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         """Start segmenting. The job's result is a new segmentation node."""
         if reason := self.whyNotReady():
             raise BrainSegError(reason)
-        ensure_packages()
+        ensure_packages(*["nnunetv2"] * (self.modelCard().kind == "nnunet"))
         sources = self._inputs()
         sent = {name: volumes.world_voxels(volume) for name, volume in sources.items()}
         reference = self.task.sequences[0]
@@ -141,36 +169,128 @@ class TaskLogic(ScriptedLoadableModuleLogic):
             {"job": "segment", "task": self.task.key, "volumes": sent, **settings}, finish
         )
 
+    def makeTargets(self) -> Job:
+        """Add the GTV, CTV and PTV, or make them again. Any that was edited is kept."""
+        extras = replace(
+            self.extras(), keep=tuple(outlines.edited_targets(self._result()[0], self.task))
+        )
+        return self._extend(extras)
+
+    def addOrgans(self) -> Job:
+        return self._extend(Extras(organs=True))
+
+    def _extend(self, extras: Extras) -> Job:
+        extras.check(self.task)
+        node, sources = self._result()
+        ensure_packages()
+        volume, state = sources["t1c"], outlines.state_of(node, self.task)
+        request: Message = self._in_world(node, volume) | {
+            "job": "extend",
+            "extras": asdict(extras),
+        }
+        placement = outlines.placement_for(node, volume, request["volume"])
+
+        def finish(answer: Message) -> Node:
+            if (
+                not slicer.mrmlScene.IsNodePresent(node)
+                or outlines.state_of(node, self.task) != state
+            ):
+                raise BrainSegError("The segmentation was changed meanwhile. Click again.")
+            outlines.take_in(node, self.task, placement, answer)
+            return node
+
+        return shared_worker().submit(request, finish)
+
+    def saveReport(self, folder: str | Path) -> Job:
+        """Of the segmentation as it now stands. The job's result is the new file."""
+        node, sources = self._result()
+        ensure_packages()
+        out = str(unused_path(Path(folder).resolve(), "report", ".html"))
+        request = self._in_world(node, sources["t1c"]) | {"job": "report", "out": out}
+        return shared_worker().submit(request, _written_path)
+
+    def followUp(self) -> Job:
+        """Compare the drafts of this patient's exams. The job's result is a new table node."""
+        exams = growth.dated_exams(self._result()[0], self.task)
+        ensure_packages()
+        request = {"job": "follow_up", "task": self.task.key, "exams": exams}
+        return shared_worker().submit(
+            request | {"device": self.option("device")}, growth.create_table
+        )
+
     def export(self, folder: str | Path) -> Job:
         """Export the segmentation as it now stands. The job's result is the new file or folder."""
-        node, sources = self._result()
-        volume = sources[self.task.sequences[0]]
-        drawn = [key for key in segments.segment_ids(node) if segments.volume_cm3(node, key)]
-        if not drawn:
-            raise BrainSegError("Every segment is empty, so there is nothing to export.")
-        folder = Path(folder).resolve()
+        (node, volume), folder = self._exportable(), Path(folder).resolve()
         if self.exportsThroughSlicerRT():
-            return Job.finished(
-                slicer_rt.export_study(volume, node, unused_path(folder, "rt-study"))
-            )
+            study = unused_path(folder, "rt-study")
+            return Job.finished(slicer_rt.export_study(volume, node, study))
         ensure_packages()
-        voxels = volumes.local_voxels(volume)
-        request = {
-            "job": "export",
-            "files": volumes.dicom_files(volume),
-            "volume": voxels,
-            "rois": [
-                self._roi(node, key)
-                | {"mask": segments.mask_on(node, key, voxels, volume.GetParentTransformNode())}
-                for key in drawn
-            ],
-            "out": str(unused_path(folder, "rtstruct", ".dcm")),
-        }
+        out = (
+            unused_path(folder, "plan")
+            if self._is_plan()
+            else unused_path(folder, "rtstruct", ".dcm")
+        )
+        request = self._in_dicom_frame(node, volume) | {"job": "export", "out": str(out)}
         return shared_worker().submit(request, _written_path)
 
     def exportsThroughSlicerRT(self) -> bool:
-        volume = self._result()[1][self.task.sequences[0]]
-        return self.option("exportRoute") == "slicerrt" or not volumes.dicom_files(volume)
+        has_files = volumes.dicom_files(self._result()[1]["t1c"])
+        return not self._is_plan() and (self.option("exportRoute") == "slicerrt" or not has_files)
+
+    def echo(self) -> Job:
+        """Test the connection. The job's result is the destination that answered."""
+        destination = load_site().destination(self.destination())
+        ensure_packages("pynetdicom")
+        request = {"job": "echo", "to": asdict(destination)}
+        return shared_worker().submit(request, lambda _: str(destination))
+
+    def send(self) -> Job:
+        """Send the segmentation as it now stands. The job's result has a line for each file."""
+        destination, (node, volume) = (
+            load_site().destination(self.destination()),
+            self._exportable(),
+        )
+        if not (volumes.dicom_files(volume) or self.planningVolume()):
+            raise BrainSegError("Only a draft on a DICOM series can be sent. Export this one.")
+        ensure_packages("pynetdicom")
+        request = self._in_dicom_frame(node, volume) | {"job": "send", "to": asdict(destination)}
+        return shared_worker().submit(request, lambda answer: answer["lines"])
+
+    def _is_plan(self) -> bool:
+        return bool(self.planningVolume()) or self.isTicked("axialReformat") or self.isTicked("seg")
+
+    def _exportable(self) -> tuple[Node, Node]:
+        node, sources = self._result()
+        if not any(segments.volume_cm3(node, key) for key in segments.segment_ids(node)):
+            raise BrainSegError("Every segment is empty, so there is nothing to export.")
+        outlines.check_targets_current(node, self.task)
+        return node, sources["t1c"]
+
+    def _as_it_stands(self, node: Node, voxels: Voxels, frame: Node | None) -> Message:
+        return {
+            "task": self.task.key,
+            "volume": voxels,
+            "drawn": outlines.outlines(node, self.task, voxels, frame),
+            "drafted": outlines.drafted_summary(node),
+            "device": self.option("device"),
+        }
+
+    def _in_world(self, node: Node, volume: Node) -> Message:
+        return self._as_it_stands(node, volumes.world_voxels(volume), None)
+
+    def _in_dicom_frame(self, node: Node, volume: Node) -> Message:
+        extras: Message = {
+            "axial_reformat": self.isTicked("axialReformat"),
+            "seg": self.isTicked("seg"),
+        }
+        if planning := self.planningVolume():
+            outlines.check_one_patient(volume, planning)
+            extras["planning_image"] = volumes.dicom_files(planning)
+            if not extras["planning_image"]:
+                raise BrainSegError("The planning image must have been loaded from DICOM.")
+        frame = volume.GetParentTransformNode()
+        request = self._as_it_stands(node, volumes.local_voxels(volume), frame)
+        return request | {"files": volumes.dicom_files(volume), "extras": extras}
 
     def saveTrainingCase(self, folder: str | Path, reviewed: Sequence[str]) -> Job:
         """Add a case to `folder`, with only the segments whose IDs are in `reviewed`."""
@@ -212,7 +332,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         return {name: volume for name in self.task.sequences if (volume := self.inputVolume(name))}
 
     def _model_folder(self) -> Path:
-        return Path(self.option("model") or BUNDLED_MODELS / self.task.bundled_model).resolve()
+        return model_folder(self.task, self.option("model")).resolve()
 
     def _result(self) -> tuple[Node, dict[str, Node]]:
         node = self.segmentation()
@@ -221,21 +341,6 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         sources = segments.source_volumes(node, self.task)
         segments.check_still_on(node, sources[self.task.sequences[0]])
         return node, sources
-
-    def _roi(self, node: Node, key: str) -> dict[str, Any]:
-        segment = node.GetSegmentation().GetSegment(key)
-        name, kind = segment.GetName(), usual_interpreted_type(segment.GetName())
-        for structure in segments.structures_of(node, self.task):
-            if structure.key == key:
-                name = structure.roi_name if name == structure.title else name
-                kind = structure.interpreted_type if kind == "ORGAN" else kind
-        colour = [round(255 * channel) for channel in segment.GetColor()]
-        return {
-            "name": name,
-            "type": kind,
-            "colour": colour,
-            "algorithm": segments.algorithm(node, key),
-        }
 
 
 def _written_path(answer: Message) -> Path:

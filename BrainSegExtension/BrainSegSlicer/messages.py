@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from brainseg.atlas import Matrix
+from brainseg.atlas import Matrix, affine
 from brainseg.write.atomic import replacing
 
 Message = dict[str, Any]
@@ -34,6 +34,13 @@ class Voxels:
     array: NDArray[Any]
     to_lps: Matrix
     header: dict[str, str] = field(default_factory=dict)
+
+    def cropped(self) -> "Voxels":
+        """A mask's own box. An empty one keeps a single voxel."""
+        spans = [np.flatnonzero(self.array.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
+        box = [slice(span[0], span[-1] + 1) if len(span) else slice(0, 1) for span in spans]
+        shift = affine(np.eye(3), np.array([part.start for part in box[::-1]]))
+        return Voxels(self.array[tuple(box)], self.to_lps @ shift)
 
 
 def encode(message: Message, folder: Path) -> str:

@@ -16,6 +16,7 @@ from brainseg.tasks import DEVICES, title_of
 from BrainSegSlicer import segments, views, volumes
 from BrainSegSlicer.dependencies import missing_packages
 from BrainSegSlicer.logic import TaskLogic, shared_worker
+from BrainSegSlicer.plan_view import PlanView
 from BrainSegSlicer.resources import resource
 from BrainSegSlicer.result_view import ResultView
 from BrainSegSlicer.volumes import Node
@@ -60,6 +61,13 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.segmentationSelector.addAttribute(
             "vtkMRMLSegmentationNode", segments.TASK_ATTRIBUTE, self.logic.task.key
         )
+        self.planningSelector = self._add_selector(
+            ui.planningBox,
+            "Planning CT or MR",
+            ["vtkMRMLScalarVolumeNode"],
+            self.logic.setPlanningVolume,
+        )
+        self._plan = PlanView(ui, self.logic, self._start)
         for device in DEVICES:
             ui.deviceChooser.addItem(device)
         ui.deviceChooser.connect("activated(int)", self._on_device)
@@ -69,6 +77,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.cancelButton.connect("clicked()", self.logic.cancel)
         ui.editButton.connect("clicked()", self._on_edit)
         ui.exportButton.connect("clicked()", self._on_export)
+        ui.reportButton.connect("clicked()", self._on_report)
         ui.saveCaseButton.connect("clicked()", self._on_save_case)
 
         scene = slicer.mrmlScene
@@ -150,6 +159,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for sequence, selector in self.selectors.items():
             selector.setCurrentNode(logic.inputVolume(sequence))
         self.segmentationSelector.setCurrentNode(logic.segmentation())
+        self.planningSelector.setCurrentNode(logic.planningVolume())
         ui.modelChooser.setItemText(1, logic.option("model") or "A model folder...")
         ui.modelChooser.currentIndex = 1 if logic.option("model") else 0
         try:
@@ -164,8 +174,9 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.reasonLabel.visible = bool(reason)
         ui.segmentButton.enabled = not (reason or busy)
         ui.progressBar.visible = ui.cancelButton.visible = busy
-        for button in (ui.editButton, ui.exportButton, ui.saveCaseButton):
+        for button in (ui.editButton, ui.exportButton, ui.reportButton, ui.saveCaseButton):
             button.enabled = bool(logic.segmentation()) and not busy
+        self._plan.show(busy)
         self._results.show(logic.segmentation())
 
     def _on_scene_changed(self, *_: Any) -> None:
@@ -218,11 +229,17 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self._start(partial(self.logic.export, folder), self._exported)
 
     def _exported(self, path: Any) -> str:
+        if (path / "report.html").exists():
+            return f"Wrote {path}. Look at its report.html before you import its DICOM files."
         if path.is_dir():
             return (
                 f"SlicerRT wrote a new image series and its structure set to {path}. Import both."
             )
         return f"Wrote {path}. It refers to the original DICOM images."
+
+    def _on_report(self) -> None:
+        if folder := self._ask_folder("Save the report in"):
+            self._start(partial(self.logic.saveReport, folder), "Wrote {}.".format)
 
     def _on_save_case(self) -> None:
         if folder := self._ask_folder("Folder of training cases"):

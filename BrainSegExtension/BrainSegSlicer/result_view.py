@@ -4,6 +4,7 @@ from typing import Any
 
 import qt
 
+from brainseg.catalogue import structure_for
 from brainseg.tasks import MEASURE_TITLES
 from BrainSegSlicer import segments
 from BrainSegSlicer.volumes import Node
@@ -57,4 +58,6 @@ def _describe(node: Node, key: str) -> str:
         return f"{volume:.2f} cm³, edited"
     lesions = segments.summary_of(node).get("structures", {}).get(key, {}).get("lesions", [])
     sides = " and ".join(sorted({lesion["side"] for lesion in lesions}))
+    if structure_for(key).role in ("target", "organ"):
+        return f"{volume:.2f} cm³"
     return f"{volume:.2f} cm³, {sides}" if volume else "None found"

@@ -60,8 +60,7 @@ def create_segmentation(
     node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
     node.CreateDefaultDisplayNodes()
     node.SetAttribute(TASK_ATTRIBUTE, task.key)
-    # Hexadecimal, since a saved scene does not escape every character of an attribute.
-    node.SetAttribute(_SUMMARY, json.dumps(answer["summary"]).encode().hex())
+    set_summary(node, answer["summary"])
     maps = {
         name: volumes.add_volume(voxels, f"Aligned {title_of(name)}", reference)
         for name, voxels in answer["maps"].items()
@@ -74,7 +73,7 @@ def create_segmentation(
     node.SetReferenceImageGeometryParameterFromVolumeNode(reference)
 
     for structure in structures_of(node, task):
-        _add_segment(node, structure, placement.labelmap(answer["masks"].get(structure.key)))
+        add_segment(node, structure, placement.labelmap(answer["masks"].get(structure.key)))
     node.CreateClosedSurfaceRepresentation()
     volumes.file_beside(node, reference)
     return node
@@ -85,14 +84,34 @@ def structures_of(node: Node, task: Task) -> list[Structure]:
     return task.drawn(drawn, [key for key in drawn if drawn[key]["method"] == "rule-based"])
 
 
-def _add_segment(node: Node, structure: Structure, labelmap: Any) -> None:
+def add_segment(node: Node, structure: Structure, labelmap: Any) -> None:
     segment = slicer.vtkSegment()
     segment.SetName(structure.title)
     segment.SetColor(*(channel / 255 for channel in structure.colour))
     segment.SetTag("TerminologyEntry", terminology_entry(structure))
     segment.AddRepresentation(_LABELMAP, labelmap)
     node.GetSegmentation().AddSegment(segment, structure.key)
-    segment.SetTag(_DRAFT_CHECKSUM, _checksum(node, structure.key))
+    if structure.role in ("target", "organ"):  # filled, they would hide what they surround
+        node.GetDisplayNode().SetSegmentVisibility2DFill(structure.key, False)
+        node.GetDisplayNode().SetSegmentOpacity3D(structure.key, 0.25)
+    segment.SetTag(_DRAFT_CHECKSUM, checksum(node, structure.key))
+
+
+def refill(node: Node, segment_id: str, labelmap: Any) -> None:
+    """New voxels in an old segment, which keeps its name and, if edited, stays so."""
+    segmentation, untouched = node.GetSegmentation(), algorithm(node, segment_id) == "AUTOMATIC"
+    segment = slicer.vtkSegment()
+    segment.DeepCopyMetadata(segmentation.GetSegment(segment_id))
+    segment.SetLabelValue(1)
+    segment.AddRepresentation(_LABELMAP, labelmap)
+    segmentation.RemoveSegment(segment_id)
+    segmentation.AddSegment(segment, segment_id)
+    if untouched:
+        segment.SetTag(_DRAFT_CHECKSUM, checksum(node, segment_id))
+
+
+def source_volume(node: Node, sequence: str) -> Node | None:
+    return node.GetNodeReference(_source_role(sequence))
 
 
 def _source_role(sequence: str) -> str:
@@ -101,7 +120,7 @@ def _source_role(sequence: str) -> str:
 
 def source_volumes(node: Node, task: Task) -> dict[str, Node]:
     """The volumes that this segmentation was drawn on, whatever the panel shows now."""
-    found = {name: node.GetNodeReference(_source_role(name)) for name in task.sequences}
+    found = {name: source_volume(node, name) for name in task.sequences}
     if not found[task.sequences[0]]:
         raise BrainSegError(
             f'The volume that "{node.GetName()}" was drawn on is no longer in the scene.'
@@ -130,6 +149,11 @@ def check_still_on(node: Node, volume: Node) -> None:
 def drafts(task: Task) -> list[Node]:
     nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
     return [node for node in nodes if node.GetAttribute(TASK_ATTRIBUTE) == task.key]
+
+
+def set_summary(node: Node, summary: Message) -> None:
+    """Hexadecimal, since a saved scene does not escape every character of an attribute."""
+    node.SetAttribute(_SUMMARY, json.dumps(summary).encode().hex())
 
 
 def summary_of(node: Node) -> Message:
@@ -161,7 +185,7 @@ def volume_cm3(node: Node, segment_id: str) -> float:
     return float(voxels * np.prod(labelmap.GetSpacing()) / 1000)
 
 
-def _checksum(node: Node, segment_id: str) -> str:
+def checksum(node: Node, segment_id: str) -> str:
     """Of the voxels relative to their own box, which saving and loading may renumber."""
     indices = _voxel_indices(_own_labelmap(node, segment_id))
     return hashlib.sha256((indices - indices.min(0, initial=np.inf)).tobytes()).hexdigest()
@@ -172,7 +196,7 @@ def algorithm(node: Node, segment_id: str) -> str:
     drafted = vtk.reference("")
     if not node.GetSegmentation().GetSegment(segment_id).GetTag(_DRAFT_CHECKSUM, drafted):
         return "MANUAL"
-    return "AUTOMATIC" if str(drafted) == _checksum(node, segment_id) else "SEMIAUTOMATIC"
+    return "AUTOMATIC" if str(drafted) == checksum(node, segment_id) else "SEMIAUTOMATIC"
 
 
 def mask_on(node: Node, segment_id: str, like: Voxels, frame: Node | None) -> Voxels:

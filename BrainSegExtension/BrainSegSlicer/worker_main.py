@@ -2,9 +2,11 @@
 
 import faulthandler
 import gc
+import importlib
 import os
 import shutil
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -26,6 +28,7 @@ def main(folder: Path, slicer_pid: int) -> None:
     faulthandler.enable()
     threading.Thread(target=_end_with_slicer, args=(folder, slicer_pid), daemon=True).start()
 
+    tempfile.tempdir = str(folder)  # so that a killed job leaves no images behind
     gc.disable()
     from BrainSegSlicer.worker_jobs import JOBS
 
@@ -39,6 +42,7 @@ def main(folder: Path, slicer_pid: int) -> None:
             try:
                 text = path.read_text()
                 path.unlink()
+                importlib.invalidate_caches()  # Slicer may have just installed a package
                 request = messages.decode(text, job)
                 answer = {"result": JOBS[request.pop("job")](partial(_report, job), **request)}
             except Exception as error:

@@ -39,7 +39,11 @@ def open_panel(desktop):
     for panel in panels:
         panel.exit()
         panel.cleanup()
-        for selector in [*panel.selectors.values(), panel.segmentationSelector]:
+        for selector in [
+            *panel.selectors.values(),
+            panel.segmentationSelector,
+            panel.planningSelector,
+        ]:
             selector.blockSignals(True)
 
 

@@ -67,7 +67,8 @@ class Desktop:
         self.reset()
 
         slicer.app = pythonqt.wrap(Application())
-        slicer.modules = types.SimpleNamespace()
+        plots = types.SimpleNamespace(ShowChartInLayout=lambda chart: setattr(self, "chart", chart))
+        slicer.modules = types.SimpleNamespace(plots=types.SimpleNamespace(logic=lambda: plots))
         slicer.qMRMLNodeComboBox = pythonqt.ProxyClass(widgets.qMRMLNodeComboBox)
         slicer.dicomDatabase = types.SimpleNamespace(
             fileForInstance=lambda uid: self.dicom_files.get(uid, "")
@@ -155,6 +156,7 @@ class Desktop:
         study = hierarchy.GetItemChildWithName(
             patient, first.StudyInstanceUID
         ) or hierarchy.CreateStudyItem(patient, first.StudyInstanceUID)
+        hierarchy.SetItemAttribute(study, "DICOM.StudyDate", first.StudyDate)
         hierarchy.SetItemAttribute(
             hierarchy.CreateItem(study, volume), "DICOM.Modality", first.Modality
         )

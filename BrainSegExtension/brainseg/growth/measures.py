@@ -12,10 +12,10 @@ from brainseg.align.grids import Grid, resample
 from brainseg.align.rigid import moved
 from brainseg.atlas import Matrix
 from brainseg.errors import BrainSegError
+from brainseg.growth.table import MARK_PERCENT
 from brainseg.growth.visits import Visit
 from brainseg.structures.masks import cropped, pieces_of, volume_cm3
 
-MARK_PERCENT = 20.0
 _DAYS_A_YEAR = 365.25
 _SAME_LESION_MM = 3.0
 

@@ -13,8 +13,8 @@ from brainseg import atlas
 from brainseg.align.rigid import moved
 from brainseg.catalogue import structure_for
 from brainseg.growth.course import Course
-from brainseg.growth.measures import MARK_PERCENT, Measurement
-from brainseg.growth.table import CAUTION, HEADER, lesion_title, rows_of
+from brainseg.growth.measures import Measurement
+from brainseg.growth.table import CAUTION, HEADER, MARK_PERCENT, lesion_title, rows_of
 from brainseg.result import NOTICE
 from brainseg.tasks import Task
 from brainseg.write.charts import chart

@@ -8,6 +8,7 @@ from brainseg.catalogue import structure_for
 if TYPE_CHECKING:
     from brainseg.growth.measures import Measurement
 
+MARK_PERCENT = 20.0
 HEADER = (
     "Lesion", "Date", "Volume, cm³", "Axial diameter, mm", "From first, %", "From previous, %",
     "cm³ a year", "% a year", "Mark",

@@ -14,6 +14,7 @@ import SimpleITK as sitk
 from pydicom import Dataset
 
 from brainseg.atlas import Matrix
+from brainseg.catalogue import Structure
 from brainseg.cohort.case import Picks
 from brainseg.cohort.find import exam_inputs
 from brainseg.errors import BrainSegError
@@ -34,7 +35,9 @@ class Exam:
 
     source: ImageSource | Mapping[str, ImageSource]
     date: datetime.date | str | None = None
-    masks: Mapping[str, sitk.Image] | None = None
+    masks: Mapping[str, sitk.Image] | Mapping[Structure, sitk.Image] | None = None
+    drafted: Mapping[str, object] | None = None
+    """The summary of the result that the masks began as."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def read_visit(task: Task, exam: Exam, model: StrPath | None, picks: Picks, devi
     if path and path.is_dir():
         inputs = exam_inputs(task, path, model, picks)
     if exam.masks:
-        result = plan(task.key, inputs["t1c"], exam.masks, device=device)
+        result = plan(task.key, inputs["t1c"], exam.masks, device=device, drafted=exam.drafted)
     else:
         result = segment(task.key, inputs, model=model, device=device)
     header = result.reference.series.header if result.reference.series else None

@@ -1,8 +1,9 @@
 """Four overlapping compartments: flair and core by the model, p and q by the model or by rule."""
 
 import numpy as np
+import SimpleITK as sitk
 
-from brainseg.align.grids import Grid, Volume, values_on
+from brainseg.align.grids import Grid, Volume, image_of, values_on
 from brainseg.align.rigid import Registration
 from brainseg.atlas import Matrix, Region
 from brainseg.errors import CannotJudgeError
@@ -10,6 +11,7 @@ from brainseg.predict.glioma import judged_views, tissue_maps
 from brainseg.predict.job import Job, Prediction
 from brainseg.predict.price_rule import Brain, price_regions
 from brainseg.result import Finding
+from brainseg.structures.masks import enclosed_by, keep_pieces
 
 __all__ = ["judged_views", "predict"]
 _LEAST_COVERED = 0.95
@@ -20,9 +22,11 @@ def predict(job: Job) -> Prediction:
     grid, maps, findings = tissues.grid, dict(tissues.maps), tissues.findings
     if "p" not in job.images and "p" in job.model.card.inputs:
         maps = {key: values for key, values in maps.items() if key not in ("p", "q")}
+    if not tissues.published and maps.keys() >= {"cavity", "core", "flair"}:
+        maps |= _with_necrosis_in_core(maps, grid)
     unwanted = ["enhancing", "cavity"]
     if "cavity" in maps and (maps["cavity"] > 0.5).sum() * grid.spacing[0] ** 3 > 1000:
-        unwanted.remove("cavity")  # a GTV needs it, be it a cavity or necrosis
+        unwanted.remove("cavity")  # a GTV needs it
         message = "Part of the lesion looks like a resection cavity, and is drawn as one."
         findings.append(Finding("cavity_seen", message))
     by_rule: list[str] = [key for key in ("p", "q") if key not in maps and key in job.images]
@@ -54,6 +58,19 @@ def predict(job: Job) -> Prediction:
         )
     wanted = {key: values for key, values in maps.items() if key not in unwanted}
     return Prediction(tissues.on(job.grid, wanted), findings, by_rule)
+
+
+def _with_necrosis_in_core(maps: dict[str, Volume], grid: Grid) -> dict[str, Volume]:
+    """This task is for unoperated tumours, so a "cavity" that the core rings is necrosis."""
+    if not (maps["cavity"] > 0.5).any():
+        return {}
+    core = image_of((maps["core"] > 0.5).astype(np.uint8), grid.to_patient)
+    ringed = sitk.GetArrayFromImage(enclosed_by(core, 6.0)) > 0
+    cavity = image_of(maps["cavity"], grid.to_patient)
+    kept = keep_pieces(cavity, lambda _, inside: ringed[inside].mean() < 0.9)
+    necrosis = maps["cavity"] * ringed * (sitk.GetArrayFromImage(kept) <= 0.5)
+    tumour = {key: (maps[key] + necrosis).clip(0, 1) for key in ("core", "flair")}
+    return tumour | {"cavity": sitk.GetArrayFromImage(kept)}
 
 
 def _check_is_p(p: Volume, brain: Brain) -> None:

@@ -1,0 +1,118 @@
+"""A segmentation as the core takes it, and the targets and organs that come back."""
+
+from dataclasses import asdict, replace
+
+from brainseg.catalogue import STRUCTURES, Structure, structure_key, usual_interpreted_type
+from brainseg.errors import BrainSegError
+from brainseg.tasks import Task
+from brainseg.write.names import UniqueNames
+from BrainSegSlicer import segments, volumes
+from BrainSegSlicer.messages import Message, Voxels
+from BrainSegSlicer.volumes import Node
+
+_TARGET_SOURCES = "BrainSeg.TargetSources"
+
+
+def structures_by_segment(node: Node, task: Task) -> dict[str, Structure]:
+    """Each segment as it now stands. One that the user added is known by its name."""
+    drafted = {structure.key: structure for structure in segments.structures_of(node, task)}
+    ids, keys, structures = segments.segment_ids(node), UniqueNames(60), {}
+    for segment_id in (each for each in ids if each in drafted):
+        keys.claim(segment_id)
+    for segment_id in ids:
+        segment = node.GetSegmentation().GetSegment(segment_id)
+        name, kind = segment.GetName(), usual_interpreted_type(segment.GetName())
+        if known := drafted.get(segment_id):
+            roi_name = known.roi_name if name == known.title else name
+            kind = known.interpreted_type if kind == "ORGAN" or name == known.title else kind
+        else:
+            (known,), roi_name = task.drawn([keys.claim(structure_key(name) or "segment")]), name
+        red, green, blue = (round(255 * channel) for channel in segment.GetColor())
+        structures[segment_id] = replace(
+            known,
+            title=name,
+            roi_name=roi_name,
+            interpreted_type=kind,
+            colour=(red, green, blue),
+            algorithm=segments.algorithm(node, segment_id),
+        )
+    return structures
+
+
+def outlines(node: Node, task: Task, like: Voxels, frame: Node | None) -> list[Message]:
+    """On the grid of `like`, whose coordinates lie under the transform node `frame`."""
+    structures = structures_by_segment(node, task)
+    edited = any(s.algorithm != "AUTOMATIC" for s in structures.values() if s.role != "organ")
+    messages = []
+    for segment_id, structure in structures.items():
+        if edited and structure.role == "target" and structure.algorithm == "AUTOMATIC":
+            structure = replace(structure, algorithm="SEMIAUTOMATIC")
+        mask = segments.mask_on(node, segment_id, like, frame).cropped()
+        messages.append({"structure": asdict(structure), "mask": mask})
+    return messages
+
+
+def drafted_summary(node: Node) -> Message:
+    """Without the head's pose, which was in the coordinates of the first click."""
+    return {key: value for key, value in segments.summary_of(node).items() if key != "head_pose"}
+
+
+def edited_targets(node: Node, task: Task) -> list[str]:
+    structures = structures_by_segment(node, task).values()
+    return [s.key for s in structures if s.role == "target" and s.algorithm != "AUTOMATIC"]
+
+
+def state_of(node: Node, task: Task, sources_only: bool = False) -> str:
+    """Changes with any segment, or with any that a target grows from."""
+    return " ".join(
+        f"{s.key}:{segments.checksum(node, segment_id)[:16]}"
+        for segment_id, s in sorted(structures_by_segment(node, task).items())
+        if not sources_only or s.role == "lesion" or (s.role == "target" and s.key[:3] != "ptv")
+    )
+
+
+def check_targets_current(node: Node, task: Task) -> None:
+    made_from = node.GetAttribute(_TARGET_SOURCES)
+    if made_from and any(s.role == "target" for s in structures_by_segment(node, task).values()):
+        now = set(state_of(node, task, sources_only=True).split())
+        if now - set(made_from.split()):
+            raise BrainSegError(
+                "A structure has been edited since the targets were made from it. Click Make "
+                "targets again; a target that you edited is kept."
+            )
+
+
+def placement_for(node: Node, volume: Node, sent: Voxels) -> segments.Placement:
+    placement = segments.Placement.of(volume, sent)
+    expected = volume.GetParentTransformNode() if placement.follows_volume else None
+    if node.GetParentTransformNode() is not expected:
+        raise BrainSegError(
+            "The volume or its segmentation has been put under another kind of transform since "
+            "Segment was clicked. Take both out of it, or segment again."
+        )
+    return placement
+
+
+def take_in(node: Node, task: Task, placement: segments.Placement, answer: Message) -> None:
+    """The answer's masks replace their segments, and targets that it lacks are removed."""
+    summary, made = segments.summary_of(node), answer["summary"]
+    before = {s.key: (each, s) for each, s in structures_by_segment(node, task).items()}
+    for key, (segment_id, _) in before.items():
+        if key not in made["structures"]:
+            node.GetSegmentation().RemoveSegment(segment_id)
+    for structure in task.drawn(answer["masks"]):
+        labelmap = placement.labelmap(answer["masks"][structure.key])
+        if structure.key in before:
+            segments.refill(node, before[structure.key][0], labelmap)
+        else:
+            segments.add_segment(node, structure, labelmap)
+            summary["structures"][structure.key] = made["structures"][structure.key]
+    summary["findings"] = made["findings"]
+    segments.set_summary(node, summary)
+    if any(STRUCTURES[key].role == "target" for key in answer["masks"]):
+        node.SetAttribute(_TARGET_SOURCES, state_of(node, task, sources_only=True))
+
+
+def check_one_patient(*nodes: Node) -> None:
+    if len({volumes.ancestor(node, "Patient") for node in nodes} - {0}) > 1:
+        raise BrainSegError("These volumes belong to different patients.")

@@ -1,0 +1,114 @@
+"""The parts of the panel that lead to a plan: targets, organs, the planning system, follow-up."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import qt
+import slicer
+
+from brainseg.errors import BrainSegError
+from brainseg.extras import PRESETS
+from BrainSegSlicer import growth
+from BrainSegSlicer.logic import TaskLogic
+from BrainSegSlicer.volumes import Node
+from BrainSegSlicer.worker import Job
+
+Start = Callable[[Callable[[], Job], Callable[[Any], str]], None]
+_TICKS = {"dtiGuided": "dtiCheckBox", "axialReformat": "reformatCheckBox", "seg": "segCheckBox"}
+
+
+class PlanView:
+    def __init__(self, ui: Any, logic: TaskLogic, start: Start) -> None:
+        self._ui, self._logic, self._start = ui, logic, start
+        self._showing = False
+        self._followed: Node | None = None
+        for preset in PRESETS.values():
+            ui.presetChooser.addItem(preset.title)
+        ui.marginsBox.visible = logic.task.has_targets
+        ui.dtiCheckBox.visible = "p" in logic.task.sequences
+        ui.followUpTable.visible = False
+        ui.presetChooser.connect("activated(int)", self._on_preset)
+        for spin_box in (ui.ctvSpinBox, ui.ptvSpinBox):
+            spin_box.connect("valueChanged(double)", self._on_margin)
+        for name in _TICKS.values():
+            getattr(ui, name).connect("clicked()", self._on_tick)
+        ui.destinationEdit.connect("textEdited(QString)", self._on_destination)
+        ui.targetsButton.connect("clicked()", self._on_targets)
+        ui.organsButton.connect("clicked()", self._on_organs)
+        ui.echoButton.connect("clicked()", self._on_echo)
+        ui.sendButton.connect("clicked()", self._on_send)
+        ui.followUpButton.connect("clicked()", self._on_follow_up)
+
+    def show(self, busy: bool) -> None:
+        ui, logic = self._ui, self._logic
+        self._showing = True
+        try:
+            if preset := logic.extras().preset:
+                ui.presetChooser.setCurrentText(preset.title)
+                ui.ctvSpinBox.value, ui.ptvSpinBox.value = (
+                    preset.ctv_margin_mm,
+                    preset.ptv_margin_mm,
+                )
+            if ui.destinationEdit.text != logic.destination():  # or the cursor would jump
+                ui.destinationEdit.text = logic.destination()
+        except BrainSegError as error:
+            ui.statusLabel.text = str(error)
+        finally:
+            self._showing = False
+        for option, name in _TICKS.items():
+            getattr(ui, name).checked = logic.isTicked(option)
+        ui.echoButton.enabled = not busy
+        for button in (ui.targetsButton, ui.organsButton, ui.sendButton, ui.followUpButton):
+            button.enabled = bool(logic.segmentation()) and not busy
+        # One patient's course must not stay on show beside another's draft.
+        ui.followUpTable.visible = bool(self._followed) and self._followed is logic.segmentation()
+
+    def _on_preset(self, index: int) -> None:
+        with slicer.util.NodeModify(self._logic.getParameterNode()):
+            for name, value in (
+                ("targets", list(PRESETS)[index]),
+                ("ctvMargin", ""),
+                ("ptvMargin", ""),
+            ):
+                self._logic.setOption(name, value)
+
+    def _on_margin(self, _value: float) -> None:
+        if not self._showing:
+            self._logic.setOption("ctvMargin", self._ui.ctvSpinBox.value)
+            self._logic.setOption("ptvMargin", self._ui.ptvSpinBox.value)
+
+    def _on_tick(self) -> None:
+        for option, name in _TICKS.items():
+            self._logic.setOption(option, getattr(self._ui, name).checked)
+
+    def _on_destination(self, text: str) -> None:
+        self._logic.setOption("destination", text or " ")  # blank, not the site's first
+
+    def _on_targets(self) -> None:
+        self._start(self._logic.makeTargets, lambda _: "Review the targets on every slice.")
+
+    def _on_organs(self) -> None:
+        self._start(self._logic.addOrgans, lambda _: "Review the organs on every slice.")
+
+    def _on_echo(self) -> None:
+        self._start(self._logic.echo, "{} answers.".format)
+
+    def _on_send(self) -> None:
+        self._start(self._logic.send, "\n".join)
+
+    def _on_follow_up(self) -> None:
+        self._start(self._logic.followUp, partial(self._show_course, self._logic.segmentation()))
+
+    def _show_course(self, draft: Node, table: Node) -> str:
+        view, self._followed = self._ui.followUpTable, draft
+        view.rowCount, view.columnCount = table.GetNumberOfRows(), table.GetNumberOfColumns()
+        columns = range(view.columnCount)
+        view.setHorizontalHeaderLabels([table.GetColumnName(column) for column in columns])
+        for row in range(view.rowCount):
+            for column in columns:
+                view.setItem(row, column, qt.QTableWidgetItem(table.GetCellText(row, column)))
+        view.resizeColumnsToContents()
+        view.visible = True
+        slicer.modules.plots.logic().ShowChartInLayout(table.GetNodeReference(growth.CHART_ROLE))
+        return str(table.GetDescription()) if view.rowCount else "No lesion was found."
