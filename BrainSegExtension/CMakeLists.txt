@@ -48,8 +48,10 @@ set(SHARED_SCRIPTS
   brainseg/cohort/dicom_tree.py
   brainseg/cohort/find.py
   brainseg/cohort/folders.py
+  brainseg/cohort/label_maps.py
   brainseg/cohort/manifest.py
   brainseg/cohort/nnunet_raw.py
+  brainseg/cohort/patients.py
   brainseg/cohort/structure_sets.py
   brainseg/cohort/truth.py
   brainseg/convert.py

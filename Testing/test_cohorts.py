@@ -11,6 +11,7 @@ import brainseg
 import phantoms
 from brainseg import BrainSegError, Picks
 from brainseg.cohort.find import find_cohort
+from brainseg.cohort.patients import patient_named
 from brainseg.cohort.truth import majority, rater_masks
 from brainseg.predict.device import Runner
 from brainseg.read.scan import read_scans
@@ -93,8 +94,45 @@ def test_brats_numbering_before_and_after_2023(tmp_path, names, numbers, expecte
     assert found == expected
 
 
+def test_only_the_tumours_label_map_is_read_and_only_as_it_is_numbered(tmp_path):
+    numbered = box(5, 10) + box(10, 15) * 2 + box(15, 20) * 4
+    for name, image in {
+        "old/old_t1ce": IMAGE, "old/old_tumor_segmentation": numbered,
+        "old/old_brain_seg": box(0, 50),
+        "new/new-t1c": IMAGE, "new/new-t2f": IMAGE, "new/new-seg": numbered,
+        "binary/t1c": IMAGE, "binary/seg": box(5, 10),
+    }.items():  # fmt: skip
+        write(tmp_path / f"{name}.nii.gz", image)
+    write_series(tmp_path / "scanned", IMAGE)
+    cohort = find_cohort(CAVITY, tmp_path)
+    new, old = map(truth_of, cohort.cases)
+    assert same_voxels(new["cavity"][""], box(15, 20)) and "cavity" not in old
+    assert same_voxels(old["enhancing"][""], box(15, 20))
+    assert [name for name, _ in cohort.problems] == ["binary", "scanned"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        ("P01/MR_20200101", "P01/MR_20210101", True),
+        ("P02/P02_pre", "P02/P02_post", True),
+        ("P03_preop", "P03_postop", True),
+        ("P04/03-14-1995-MRI", "P04/04-02-1996-MRI", True),
+        ("BraTS-GLI-00005-100", "BraTS-GLI-00005-101", True),
+        ("sub-1/ses-a/anat", "sub-1/ses-b/anat", True),
+        ("PatientID_0003/Timepoint_1", "PatientID_0003/Timepoint_2", True),
+        ("HGG/BraTS19_2013_10_1", "HGG/BraTS19_2013_11_1", False),
+        ("train/case-0001", "train/case-0002", False),
+        ("scan_1", "scan_2", False),
+    ],
+)
+def test_visits_are_told_from_patients(first, second, same):
+    patients = {patient_named(name.split("/"), name.endswith("anat")) for name in (first, second)}
+    assert (len(patients) == 1) == same
+
+
 def test_an_nnunet_data_set(tmp_path):
-    labels = {"background": 0, "edema": 1, "non-enhancing tumor": 2, "enhancing tumour": 3}
+    labels = {"background": 0, "edema": 1, "non-enhancing tumor": 2, "enhancing tumour": "3"}
     dataset = {
         "channel_names": {"0": "FLAIR", "1": "t1gd"},
         "labels": labels,

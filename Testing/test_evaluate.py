@@ -146,3 +146,8 @@ def test_two_candidates_and_three_raters(cohort, tmp_path):
     }
     page = (out / "report.html").read_text()
     assert "=1+1 &lt;b&gt;" in page and "Worst cases" in page and "broken" in page
+
+    for old, new in (("b", "was b"), ("c", "b")):
+        (tmp_path / "shrunk" / old).rename(tmp_path / "shrunk" / new)
+    problems = dict(brainseg.evaluate("vs", cohort, results=[tmp_path / "shrunk"]).problems)
+    assert "of another image" in problems["b"]

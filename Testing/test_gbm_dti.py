@@ -100,6 +100,17 @@ def test_without_diffusion_the_anatomical_structures_remain():
     assert dice(result.masks["flair"], sitk.ReadImage(TASK.sample("truth"))) > 0.8
 
 
+def test_a_large_necrosis_belongs_to_the_core(data):
+    """The network takes this one for a cavity. The case is of the validation split."""
+    case = data / "glioma/train/Brats18_2013_23_1"
+    result = brainseg.segment(
+        "gbm-dti", {name: case / f"{name}.nii.gz" for name in ("t1c", "flair")}
+    )
+    labels = sitk.ReadImage(case / "labels.nii.gz")
+    assert result.masks.keys() == {"flair", "core"}
+    assert dice(result.masks["core"], (labels == 1) | (labels == 4)) > 0.88
+
+
 def test_the_real_patient(real_run):
     result, _, _, brain = real_run
     core, p, q = (sitk.GetArrayFromImage(result.masks[key]) > 0 for key in ("core", "p", "q"))

@@ -85,13 +85,18 @@ with replacing_folder(Path(sys.argv[1]), "test") as folder:
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot exchange folders")
-def test_a_kill_at_any_step_leaves_one_whole_result(tmp_path):
+@pytest.mark.parametrize("foreign", [[], ["masks/notes.txt", "Thumbs.db"]])
+def test_a_kill_at_any_step_leaves_one_whole_result(tmp_path, foreign):
     seen = set()
     for step in range(100):
         out = tmp_path / str(step)
         write(out, a="old", b="old")
+        for name in foreign:
+            (out / name).write_text("mine")
         done = subprocess.run([sys.executable, "-c", KILLED_AT_STEP, out, str(step)])
-        seen.add(tuple(visible(out).values()))
+        left = visible(out)
+        assert [left.pop(name) for name in foreign] == [b"mine"] * len(foreign)
+        seen.add(tuple(left.values()))
         if done.returncode == 0:
             break
     assert done.returncode == 0

@@ -135,7 +135,7 @@ def test_each_network_learns_a_small_task(kind, side, steps, batch_size, tmp_pat
     monkeypatch.setattr("brainseg.training.fit.mixed_precision", nullcontext)
     example = partial(bright_ball, side, kind == "ermis2020")
     recipe = replace(recipe_of(kind), example=example, steps=steps, batch_size=batch_size)
-    fit(Run(recipe, None, None), tmp_path, Team(CPU))
+    fit(Run(recipe, None, []), tmp_path, Team(CPU))
     inputs, target = draw_batch(replace(recipe, batch_size=4), None, Chance([9], CPU))
     drawn = (
         torch.stack([Runner(CPU)(load_model(tmp_path / "model").network, x) for x in inputs]) > 0

@@ -7,13 +7,17 @@ import SimpleITK as sitk
 import brainseg
 import phantoms
 from brainseg import BrainSegError, CannotJudgeError, Extras
+from brainseg.catalogue import SCHWANNOMA
 from brainseg.cli import main
 from brainseg.read.scan import read_series
+from brainseg.write.seg import write_seg
 from builders import (
     dciodvfy_errors,
     dice,
     edit_series,
+    like,
     moved,
+    noise,
     plastimatch_mask,
     polygons,
     turned,
@@ -153,6 +157,22 @@ def test_highdicom_reads_the_seg_back_identical(oblique):
     assert seg.PatientName == series.header.PatientName
     assert seg.FrameOfReferenceUID == series.header.FrameOfReferenceUID
     assert not dciodvfy_errors(out / "seg.dcm")
+
+
+def test_a_seg_of_one_slice_on_a_blemished_japanese_series(tmp_path):
+    def blemish(dataset, index):
+        dataset.update({"PatientSex": "U", "PatientBirthDate": "00000000"})
+        dataset.ImageOrientationPatient = [1, index * 1e-6, 0, 0, 1, 0]
+
+    image, name = noise(), "Yamada^Tarou=山田^太郎"
+    fields = {"SpecificCharacterSet": ["", "ISO 2022 IR 87"], "PatientName": name}
+    series = read_series(edit_series(write_series(tmp_path / "exam", image, **fields), blemish))
+    inside = np.zeros((6, 40, 50), np.uint8)
+    inside[3, 5:9, 7:12] = 1
+    write_seg(tmp_path / "seg.dcm", series, {SCHWANNOMA: like(image, inside)})
+    seg = highdicom.seg.segread(tmp_path / "seg.dcm")
+    assert seg.PatientName == name
+    assert seg.get_volume().array.sum() * seg.get_volume().voxel_volume == pytest.approx(20 * 1.26)
 
 
 def test_the_report_names_a_patient_only_on_request_and_as_text(oblique, tmp_path):

@@ -60,6 +60,18 @@ def test_a_failed_store_names_each_file_and_holds_back_the_structure_set(export,
     assert "did not store 7 of 7 files" in error and len(error.splitlines()) == 1
 
 
+def test_bare_files_are_sent_and_cut_off_ones_are_not(export, tmp_path):
+    bare = pydicom.dcmread(export / "images/0001.dcm")
+    bare.preamble, bare.file_meta = None, pydicom.FileMetaDataset()
+    bare.save_as(export / "images/0001.dcm", implicit_vr=True, little_endian=True)
+    with storescp(tmp_path / "received") as port:
+        assert len(brainseg.send(export, f"TPS@127.0.0.1:{port}")) == 7
+        for path in (export / "a.dcm", export / "images/0002.dcm"):
+            path.write_bytes(path.read_bytes()[:-400])
+            with pytest.raises(brainseg.BrainSegError, match="damaged"):
+                brainseg.send(path, f"TPS@127.0.0.1:{port}")
+
+
 def test_a_dead_port_and_a_silent_one(export):
     with pytest.raises(brainseg.BrainSegError, match="Nothing answers at 127.0.0.1"):
         brainseg.send(export, f"TPS@127.0.0.1:{free_port()}")

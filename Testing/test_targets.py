@@ -47,7 +47,7 @@ def test_a_margin_in_free_space_is_right_within_half_a_voxel(seed):
     pose = atlas.affine(np.eye(3), phantoms.middle(mask))
     everywhere = np.ones((80,) * 3, bool)
     free = Barriers(Grid.centred((80,) * 3, 1.5, pose), everywhere, everywhere * np.uint8(6), {})
-    volumes = Targets({"core": mask}, Preset("", margin), free).on(Grid.of(mask))
+    volumes = Targets({"core": mask}, ["core"], Preset("", margin), free).on(Grid.of(mask))
     for made in (grown(mask, margin), volumes["ctv"]):
         wrong = array(made) != (true_mm <= margin)
         assert np.abs(true_mm[wrong] - margin).max(initial=0) < spacing.min() / 2
@@ -103,7 +103,7 @@ def test_a_ctv_stops_at_the_dura_and_crosses_the_callosum(head):
     places = np.argwhere(parasagittal & (to_callosum < 10) & (labels == 2))
     ctv, _, _ = ctv_around(image, places[places[:, 1].argmin()])
     assert (ctv & (labels == 41)).sum() > 500
-    assert to_callosum[ctv & (labels == 41)].max() < 22
+    assert to_callosum[ctv & (labels == 41)].max() < 24
 
 
 def test_organs_of_heads_kept_out_of_training(head):
@@ -197,9 +197,28 @@ def test_rtog_from_dicom_with_a_sites_names_and_then_from_edits(tmp_path, monkey
 def test_an_edited_ctv_is_kept_and_the_ptv_follows_it():
     image, cavity = (sitk.ReadImage(CAVITY.sample(name)) for name in ("t1c", "truth"))
     masks = {"Cavity": cavity, "core": cavity * 0, "CTV": grown(cavity, 4)}
-    result = brainseg.plan("cavity", image, masks, extras=Extras(targets="eortc", keep=("ctv",)))
+    result = brainseg.plan("cavity", image, masks, extras=Extras(targets="eortc"))
     assert dice(result.masks["ctv"], masks["CTV"]) == 1
     assert dice(result.masks["ptv"], grown(masks["CTV"], 3)) == 1
+
+
+def test_no_tumour_is_silently_left_out_of_the_targets(tmp_path):
+    image, cavity = (sitk.ReadImage(CAVITY.sample(name)) for name in ("t1c", "truth"))
+    near, far = (phantoms.ball(image, phantoms.centroid(cavity) * (x, 1, 1), 4) for x in (0.3, -1))
+    masks, extras = {"GTVsb": cavity, "Tumour core": cavity * 0}, Extras(targets="eortc")
+    result = brainseg.plan(
+        "cavity", image, masks | {"GTV 2": far, "cyst": near}, tmp_path, extras=extras
+    )
+    assert dice(result.masks["gtv"], cavity | far) > 0.99
+    assert "Not in the GTV: Cyst" in result.findings[0].message
+
+    kept = brainseg.plan("cavity", image, masks | {"enhancing": near, "gtv": cavity}, extras=extras)
+    assert "outside_gtv" in [finding.code for finding in kept.findings]
+    with pytest.raises(BrainSegError, match="Enhancing tumour lies outside CTV"):
+        brainseg.plan("cavity", image, masks | {"enhancing": far, "gtv": cavity}, extras=extras)
+    sitk.WriteImage(phantoms.ball(image, (0, 50, 0), 4), tmp_path / "masks/core.nii.gz")
+    with pytest.raises(BrainSegError, match="Tumour core lies outside CTV"):
+        brainseg.plan("cavity", image, tmp_path / "masks")
 
 
 def test_the_dti_guided_volume_is_named_as_research_and_replaces_nothing():

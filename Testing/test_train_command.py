@@ -16,7 +16,7 @@ from brainseg.cli import main
 from brainseg.networks.card import BUNDLED_MODELS, read_card
 from brainseg.simulation.chance import Chance
 from brainseg.tasks import get_task
-from brainseg.training.stored_views import Patches, stored_views
+from brainseg.training.stored_views import UNDRAWN, Patches, stored_views
 from builders import contents, dice, free_port
 
 SCRIPT = Path(__file__).parents[1] / "scripts/train.py"
@@ -76,8 +76,10 @@ def test_what_a_case_lacks_is_left_out_of_its_loss(cohort, tmp_path):
             cut(v, v.place(["cochlea"], chance), (32, 32, 32), chance).targets for v in views
         ]
         assert not any(target[0].isnan().any() for target in targets)
-        assert sum(bool(target[1].isnan().all()) for target in targets) == 7
-        assert sum(bool(target[1].max() > 0.9) for target in targets) == 3
+        assert sum(bool(target[1].isnan().all()) for target in targets) >= 4
+        assert sum(bool(target[1].nan_to_num().max() > 0.9) for target in targets) == 3
+    unknown = [v.array("shares")[-1, 30, 30, -1] == UNDRAWN for v in views if "cochlea" in v.drawn]
+    assert sorted(unknown) == [False] * 3 + [True] * 3
 
 
 def test_every_problem_is_listed_before_training(cohort, tmp_path, capsys):

@@ -67,7 +67,7 @@ def test_a_simulated_tumour_has_the_size_and_side_asked_for(pack, cm3, side):
 @pytest.mark.parametrize("name", ["schwannoma", "glioma"])
 def test_a_resumed_run_equals_an_unbroken_one(pack, tmp_path, name):
     recipe = replace(RECIPES[name], steps=5, batch_size=1)
-    run = Run(recipe, Pack(pack, "train", CPU), Pack(pack, "validation", CPU))
+    run = Run(recipe, Pack(pack, "train", CPU), [Pack(pack, "validation", CPU)])
     assert fit(run, tmp_path / "whole", Team(CPU)).step == 5
     assert fit(run, tmp_path / "broken", Team(CPU), time_limit_s=0).step == 1
     early = load_model(tmp_path / "broken/model").card
@@ -83,7 +83,7 @@ def test_a_run_of_the_first_release_goes_on(pack, tmp_path):
     recipe, before = RECIPES["schwannoma"], load_model(tmp_path / "model")
     assert (before.card.format_version, before.card.training["steps"]) == (1, 1)
     card = replace(recipe.card, network=before.card.network)
-    run = Run(replace(recipe, card=card, steps=3, batch_size=1), Pack(pack, "train", CPU), None)
+    run = Run(replace(recipe, card=card, steps=3, batch_size=1), Pack(pack, "train", CPU), [])
     progress = fit(run, tmp_path, Team(CPU))
     assert [step for step, _, _ in progress.curve] == [2, 3]
     after = load_model(tmp_path / "model").network.head.weight

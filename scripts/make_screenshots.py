@@ -79,7 +79,7 @@ def main(folder: str) -> None:
     ]
     panel.logic.loadSample()
     slicer.app.processEvents()
-    importlib.import_module("standins.session").click_segment(panel)
+    importlib.import_module("standins.session").click(panel)
     panel.logic.segmentation().GetDisplayNode().SetVisibility2DFill(False)
     pictures = [picture(logic, window, desktop.background) for logic, window, _ in views]
     plt.imsave(SCREENSHOTS / "schwannoma-views.png", np.hstack(pictures))

@@ -45,7 +45,7 @@ def main() -> None:
     out = options.work / options.model
     device, start = choose_device(options.device), options.start_from
     training, validation = (Pack(pack, split, device) for split in ("train", "validation"))
-    run = Run(recipe, training, validation, options.seed, load_model(start) if start else None)
+    run = Run(recipe, training, [validation], options.seed, load_model(start) if start else None)
     progress = fit(run, out, Team(device), options.minutes * 60, partial(print, flush=True))
     finished = progress.step == recipe.steps
     print(f"The model is in {out / 'model'}." if finished else "Out of time. Run again to resume.")

@@ -55,10 +55,9 @@ def _is_edited(draft: Node) -> bool:
 
 def _date_of(volume: Node) -> date:
     named = re.search(r"\d{4}-\d\d-\d\d", volume.GetName())
-    with suppress(BrainSegError):
-        return parse_date(
-            named[0] if named else volumes.dicom_attribute(volume, "StudyDate", "Study")
-        )
+    for text in (volumes.dicom_attribute(volume, "StudyDate", "Study"), named[0] if named else ""):
+        with suppress(BrainSegError):
+            return parse_date(text)
     raise BrainSegError(f'"{volume.GetName()}" has no date. Put one in its name, as YYYY-MM-DD.')
 
 

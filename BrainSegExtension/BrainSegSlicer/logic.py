@@ -1,7 +1,7 @@
 """Everything that a module does, without its widget. docs/slicer.md shows its use."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import ClassVar
@@ -12,11 +12,12 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from brainseg.errors import BrainSegError
 from brainseg.extras import Extras
+from brainseg.limits import check_size
 from brainseg.networks.card import ModelCard, model_folder, read_card
 from brainseg.site_settings import load_site
 from brainseg.tasks import get_task, title_of
 from brainseg.write.atomic import unused_path
-from BrainSegSlicer import growth, outlines, segments, slicer_rt, volumes
+from BrainSegSlicer import growth, outlines, segments, slicer_rt, views, volumes
 from BrainSegSlicer.dependencies import ensure_packages
 from BrainSegSlicer.messages import Message, Voxels
 from BrainSegSlicer.volumes import Node
@@ -40,6 +41,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
     def __init__(self) -> None:
         super().__init__()
         self.task = get_task(self.task_key)
+        self._last_exported: object = None
 
     def inputVolume(self, sequence: str) -> Node | None:
         return self.getParameterNode().GetNodeReference(sequence)
@@ -135,6 +137,9 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         try:
             self.modelCard().check_inputs(self.task, chosen)
             outlines.check_one_patient(*chosen.values())
+            for name, volume in chosen.items():
+                if image := volume.GetImageData():
+                    check_size(image.GetDimensions(), f"The {title_of(name)}")
         except BrainSegError as error:
             return str(error)
         if len({volume.GetID() for volume in chosen.values()}) < len(chosen):
@@ -171,10 +176,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
 
     def makeTargets(self) -> Job:
         """Add the GTV, CTV and PTV, or make them again. Any that was edited is kept."""
-        extras = replace(
-            self.extras(), keep=tuple(outlines.edited_targets(self._result()[0], self.task))
-        )
-        return self._extend(extras)
+        return self._extend(self.extras())
 
     def addOrgans(self) -> Job:
         return self._extend(Extras(organs=True))
@@ -196,7 +198,8 @@ class TaskLogic(ScriptedLoadableModuleLogic):
                 or outlines.state_of(node, self.task) != state
             ):
                 raise BrainSegError("The segmentation was changed meanwhile. Click again.")
-            outlines.take_in(node, self.task, placement, answer)
+            outlines.take_in(node, self.task, placement, answer, extras)
+            views.allow_overlaps()
             return node
 
         return shared_worker().submit(request, finish)
@@ -204,6 +207,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
     def saveReport(self, folder: str | Path) -> Job:
         """Of the segmentation as it now stands. The job's result is the new file."""
         node, sources = self._result()
+        outlines.target_options(node, self.task)
         ensure_packages()
         out = str(unused_path(Path(folder).resolve(), "report", ".html"))
         request = self._in_world(node, sources["t1c"]) | {"job": "report", "out": out}
@@ -231,7 +235,13 @@ class TaskLogic(ScriptedLoadableModuleLogic):
             else unused_path(folder, "rtstruct", ".dcm")
         )
         request = self._in_dicom_frame(node, volume) | {"job": "export", "out": str(out)}
-        return shared_worker().submit(request, _written_path)
+        seen = self._registered_state(node)
+
+        def finish(answer: Message) -> Path:
+            self._last_exported = seen
+            return _written_path(answer)
+
+        return shared_worker().submit(request, finish)
 
     def exportsThroughSlicerRT(self) -> bool:
         has_files = volumes.dicom_files(self._result()[1]["t1c"])
@@ -252,9 +262,18 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         )
         if not (volumes.dicom_files(volume) or self.planningVolume()):
             raise BrainSegError("Only a draft on a DICOM series can be sent. Export this one.")
-        ensure_packages("pynetdicom")
         request = self._in_dicom_frame(node, volume) | {"job": "send", "to": asdict(destination)}
+        if self.planningVolume() and self._last_exported != self._registered_state(node):
+            raise BrainSegError(
+                "Export first, and look at the alignment with the planning image in the report. "
+                "Then Send."
+            )
+        ensure_packages("pynetdicom")
         return shared_worker().submit(request, lambda answer: answer["lines"])
+
+    def _registered_state(self, node: Node) -> object:
+        planning = self.planningVolume()
+        return outlines.state_of(node, self.task), planning and volumes.dicom_files(planning)
 
     def _is_plan(self) -> bool:
         return bool(self.planningVolume()) or self.isTicked("axialReformat") or self.isTicked("seg")
@@ -263,7 +282,7 @@ class TaskLogic(ScriptedLoadableModuleLogic):
         node, sources = self._result()
         if not any(segments.volume_cm3(node, key) for key in segments.segment_ids(node)):
             raise BrainSegError("Every segment is empty, so there is nothing to export.")
-        outlines.check_targets_current(node, self.task)
+        outlines.target_options(node, self.task)
         return node, sources["t1c"]
 
     def _as_it_stands(self, node: Node, voxels: Voxels, frame: Node | None) -> Message:
@@ -288,6 +307,8 @@ class TaskLogic(ScriptedLoadableModuleLogic):
             extras["planning_image"] = volumes.dicom_files(planning)
             if not extras["planning_image"]:
                 raise BrainSegError("The planning image must have been loaded from DICOM.")
+        if self._is_plan():  # so that the margins are cut anew on the other slices
+            extras |= outlines.target_options(node, self.task)
         frame = volume.GetParentTransformNode()
         request = self._as_it_stands(node, volumes.local_voxels(volume), frame)
         return request | {"files": volumes.dicom_files(volume), "extras": extras}

@@ -2,15 +2,17 @@
 
 from dataclasses import asdict, replace
 
-from brainseg.catalogue import STRUCTURES, Structure, structure_key, usual_interpreted_type
+from brainseg.catalogue import Structure, structure_for, usual_interpreted_type
 from brainseg.errors import BrainSegError
+from brainseg.extras import Extras
+from brainseg.site_settings import load_site
 from brainseg.tasks import Task
 from brainseg.write.names import UniqueNames
 from BrainSegSlicer import segments, volumes
 from BrainSegSlicer.messages import Message, Voxels
 from BrainSegSlicer.volumes import Node
 
-_TARGET_SOURCES = "BrainSeg.TargetSources"
+_TARGET_OPTIONS = ("targets", "ctv_margin_mm", "ptv_margin_mm", "dti_guided")
 
 
 def structures_by_segment(node: Node, task: Task) -> dict[str, Structure]:
@@ -26,7 +28,10 @@ def structures_by_segment(node: Node, task: Task) -> dict[str, Structure]:
             roi_name = known.roi_name if name == known.title else name
             kind = known.interpreted_type if kind == "ORGAN" or name == known.title else kind
         else:
-            (known,), roi_name = task.drawn([keys.claim(structure_key(name) or "segment")]), name
+            (known,), roi_name = (
+                task.drawn([keys.claim(load_site().key_named(name) or "segment")]),
+                name,
+            )
         red, green, blue = (round(255 * channel) for channel in segment.GetColor())
         structures[segment_id] = replace(
             known,
@@ -41,15 +46,13 @@ def structures_by_segment(node: Node, task: Task) -> dict[str, Structure]:
 
 def outlines(node: Node, task: Task, like: Voxels, frame: Node | None) -> list[Message]:
     """On the grid of `like`, whose coordinates lie under the transform node `frame`."""
-    structures = structures_by_segment(node, task)
-    edited = any(s.algorithm != "AUTOMATIC" for s in structures.values() if s.role != "organ")
-    messages = []
-    for segment_id, structure in structures.items():
-        if edited and structure.role == "target" and structure.algorithm == "AUTOMATIC":
-            structure = replace(structure, algorithm="SEMIAUTOMATIC")
-        mask = segments.mask_on(node, segment_id, like, frame).cropped()
-        messages.append({"structure": asdict(structure), "mask": mask})
-    return messages
+    return [
+        {
+            "structure": asdict(structure),
+            "mask": segments.mask_on(node, each, like, frame).cropped(),
+        }
+        for each, structure in structures_by_segment(node, task).items()
+    ]
 
 
 def drafted_summary(node: Node) -> Message:
@@ -57,29 +60,34 @@ def drafted_summary(node: Node) -> Message:
     return {key: value for key, value in segments.summary_of(node).items() if key != "head_pose"}
 
 
-def edited_targets(node: Node, task: Task) -> list[str]:
+def state_of(node: Node, task: Task) -> dict[str, str]:
+    """A checksum for each structure."""
+    structures = structures_by_segment(node, task)
+    return {s.key: segments.checksum(node, each)[:16] for each, s in structures.items()}
+
+
+def _target_sources(node: Node, task: Task) -> dict[str, str]:
     structures = structures_by_segment(node, task).values()
-    return [s.key for s in structures if s.role == "target" and s.algorithm != "AUTOMATIC"]
+    keys = {s.key for s in structures if s.role != "organ" and s.interpreted_type in ("GTV", "CTV")}
+    return {
+        key: state for key, state in state_of(node, task).items() if key in {*keys, "flair", "p"}
+    }
 
 
-def state_of(node: Node, task: Task, sources_only: bool = False) -> str:
-    """Changes with any segment, or with any that a target grows from."""
-    return " ".join(
-        f"{s.key}:{segments.checksum(node, segment_id)[:16]}"
-        for segment_id, s in sorted(structures_by_segment(node, task).items())
-        if not sources_only or s.role == "lesion" or (s.role == "target" and s.key[:3] != "ptv")
-    )
-
-
-def check_targets_current(node: Node, task: Task) -> None:
-    made_from = node.GetAttribute(_TARGET_SOURCES)
-    if made_from and any(s.role == "target" for s in structures_by_segment(node, task).values()):
-        now = set(state_of(node, task, sources_only=True).split())
-        if now - set(made_from.split()):
-            raise BrainSegError(
-                "A structure has been edited since the targets were made from it. Click Make "
-                "targets again; a target that you edited is kept."
-            )
+def target_options(node: Node, task: Task) -> Message:
+    """Those that its targets were made with. Refuses targets that are older than their sources."""
+    made = segments.summary_of(node).get("targets")
+    if not (made and any(s.role == "target" for s in structures_by_segment(node, task).values())):
+        return {}
+    now = _target_sources(node, task)
+    if now != {
+        k: v for k, v in made["sources"].items() if k in now or structure_for(k).role != "target"
+    }:
+        raise BrainSegError(
+            "A structure has been changed since the targets were made from it. Click Make "
+            "targets again; a target that you edited is kept."
+        )
+    return dict(made["options"])
 
 
 def placement_for(node: Node, volume: Node, sent: Voxels) -> segments.Placement:
@@ -93,7 +101,9 @@ def placement_for(node: Node, volume: Node, sent: Voxels) -> segments.Placement:
     return placement
 
 
-def take_in(node: Node, task: Task, placement: segments.Placement, answer: Message) -> None:
+def take_in(
+    node: Node, task: Task, placement: segments.Placement, answer: Message, extras: Extras
+) -> None:
     """The answer's masks replace their segments, and targets that it lacks are removed."""
     summary, made = segments.summary_of(node), answer["summary"]
     before = {s.key: (each, s) for each, s in structures_by_segment(node, task).items()}
@@ -109,8 +119,10 @@ def take_in(node: Node, task: Task, placement: segments.Placement, answer: Messa
             summary["structures"][structure.key] = made["structures"][structure.key]
     summary["findings"] = made["findings"]
     segments.set_summary(node, summary)
-    if any(STRUCTURES[key].role == "target" for key in answer["masks"]):
-        node.SetAttribute(_TARGET_SOURCES, state_of(node, task, sources_only=True))
+    if extras.targets:
+        options = {name: getattr(extras, name) for name in _TARGET_OPTIONS}
+        summary["targets"] = {"options": options, "sources": _target_sources(node, task)}
+        segments.set_summary(node, summary)
 
 
 def check_one_patient(*nodes: Node) -> None:

@@ -1,5 +1,6 @@
 """The one panel that every module shows. It only mirrors the logic's parameter node."""
 
+import json
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -230,7 +231,9 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _exported(self, path: Any) -> str:
         if (path / "report.html").exists():
-            return f"Wrote {path}. Look at its report.html before you import its DICOM files."
+            findings = json.loads((path / "result.json").read_bytes())["findings"]
+            wrote = f"Wrote {path}. Look at its report.html before you use its DICOM files."
+            return "\n".join([wrote, *(finding["message"] for finding in findings)])
         if path.is_dir():
             return (
                 f"SlicerRT wrote a new image series and its structure set to {path}. Import both."

@@ -42,6 +42,7 @@ class Placement:
     def labelmap(self, mask: Voxels | None) -> Any:
         labelmap = slicer.vtkOrientedImageData()
         labelmap.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(self.grid_to_ras))
+        labelmap.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)  # an empty one needs a type too
         if mask:
             first = apply(self.lps_to_grid, mask.to_lps[:3, 3]).round().astype(int)
             last = first + mask.array.shape[::-1] - 1
@@ -91,14 +92,19 @@ def add_segment(node: Node, structure: Structure, labelmap: Any) -> None:
     segment.SetTag("TerminologyEntry", terminology_entry(structure))
     segment.AddRepresentation(_LABELMAP, labelmap)
     node.GetSegmentation().AddSegment(segment, structure.key)
-    if structure.role in ("target", "organ"):  # filled, they would hide what they surround
-        node.GetDisplayNode().SetSegmentVisibility2DFill(structure.key, False)
-        node.GetDisplayNode().SetSegmentOpacity3D(structure.key, 0.25)
+    if structure.role in ("target", "organ"):
+        _show_as_outline(node, structure.key)
     segment.SetTag(_DRAFT_CHECKSUM, checksum(node, structure.key))
 
 
+def _show_as_outline(node: Node, segment_id: str) -> None:
+    """Filled, a target or an organ would hide what it surrounds."""
+    node.GetDisplayNode().SetSegmentVisibility2DFill(segment_id, False)
+    node.GetDisplayNode().SetSegmentOpacity3D(segment_id, 0.25)
+
+
 def refill(node: Node, segment_id: str, labelmap: Any) -> None:
-    """New voxels in an old segment, which keeps its name and, if edited, stays so."""
+    """New voxels in an old target, which keeps its name and, if edited, stays so."""
     segmentation, untouched = node.GetSegmentation(), algorithm(node, segment_id) == "AUTOMATIC"
     segment = slicer.vtkSegment()
     segment.DeepCopyMetadata(segmentation.GetSegment(segment_id))
@@ -106,6 +112,7 @@ def refill(node: Node, segment_id: str, labelmap: Any) -> None:
     segment.AddRepresentation(_LABELMAP, labelmap)
     segmentation.RemoveSegment(segment_id)
     segmentation.AddSegment(segment, segment_id)
+    _show_as_outline(node, segment_id)
     if untouched:
         segment.SetTag(_DRAFT_CHECKSUM, checksum(node, segment_id))
 

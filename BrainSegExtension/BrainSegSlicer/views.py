@@ -17,6 +17,7 @@ def show_result(node: Node, task: Task) -> None:
         if editor.GetSegmentationNode() in segments.drafts(task):
             editor.SetAndObserveSegmentationNode(node)
             editor.SetAndObserveSourceVolumeNode(volume)
+    allow_overlaps()
     structures = segments.summary_of(node)["structures"].values()
     lesions = [lesion for structure in structures for lesion in structure["lesions"]]
     if lesions:
@@ -35,3 +36,10 @@ def open_segment_editor(node: Node, task: Task) -> None:
     editor = slicer.util.getModuleWidget("SegmentEditor").editor
     editor.setSegmentationNode(node)
     editor.setSourceVolumeNode(volume)
+    allow_overlaps()
+
+
+def allow_overlaps() -> None:
+    """By default a brush erases every other segment, and these lie within each other."""
+    for editor in slicer.util.getNodesByClass("vtkMRMLSegmentEditorNode"):
+        editor.SetOverwriteMode(editor.OverwriteNone)

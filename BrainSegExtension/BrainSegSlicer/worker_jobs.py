@@ -12,7 +12,7 @@ import torch  # noqa: F401 (loaded before the first click)
 
 import brainseg
 from brainseg.align.grids import Grid, index_to_patient, placed, resample
-from brainseg.catalogue import Code, Structure
+from brainseg.catalogue import Code, Structure, as_exported
 from brainseg.convert import export_rtstruct
 from brainseg.errors import BrainSegError
 from brainseg.extras import Extras
@@ -25,7 +25,8 @@ from brainseg.read.dicom_series import DicomSeries
 from brainseg.read.scan import read_series
 from brainseg.result import Result
 from brainseg.site_settings import Destination
-from brainseg.structures.masks import cropped
+from brainseg.structures.masks import cropped, pasted
+from brainseg.structures.targets import review_targets
 from brainseg.write.report import write_report
 from brainseg.write.training_case import write_training_case
 from BrainSegSlicer.messages import Message, Voxels
@@ -111,10 +112,13 @@ def _export(progress: ProgressCallback, out: str, extras: Message, **request: An
         _plan(progress, request, Extras(**extras), Path(out))
         return {"path": out}
     progress(0.6, "Writing the structure set")
-    structures = _structures(request["drawn"])
+    given, grid = _structures(request["drawn"]), Grid.of(_image(request["volume"]))
+    masks = {s.key: pasted(mask, grid) for s, mask in given.items()}
+    structures = as_exported(given)
+    review_targets(structures, masks)
     export_rtstruct(
         files,
-        [(s.roi_name, mask) for s, mask in structures.items()],
+        [(s.roi_name, masks[s.key]) for s in structures],
         out,
         types={s.roi_name: s.interpreted_type for s in structures},
         colours={s.roi_name: s.colour for s in structures},

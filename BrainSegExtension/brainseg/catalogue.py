@@ -1,7 +1,8 @@
 """Every structure that BrainSeg knows: its names, type, colour and code."""
 
 import re
-from dataclasses import astuple, dataclass
+from collections.abc import Collection
+from dataclasses import astuple, dataclass, replace
 from typing import Literal
 
 Colour = tuple[int, int, int]
@@ -175,6 +176,17 @@ def structure_for(key: str) -> Structure:
     )
     code = Code(_PRIVATE, "other", "Structure named by the user")
     return Structure(key, name, name, usual_interpreted_type(key), colour, code, role="other")
+
+
+def as_exported(structures: Collection[Structure]) -> list[Structure]:
+    """A target that was grown from anything edited is no longer a model's alone."""
+    edited = any(s.algorithm != "AUTOMATIC" for s in structures if s.role != "organ")
+    return [
+        replace(s, algorithm="SEMIAUTOMATIC")
+        if edited and (s.role, s.algorithm) == ("target", "AUTOMATIC")
+        else s
+        for s in structures
+    ]
 
 
 def terminology_entry(structure: Structure) -> str:

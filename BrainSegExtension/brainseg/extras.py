@@ -38,8 +38,6 @@ class Extras:
     ctv_margin_mm: float | None = None
     ptv_margin_mm: float | None = None
     dti_guided: bool = False
-    keep: tuple[str, ...] = ()
-    """Targets that were edited: they stay, and the later ones grow from them."""
     organs: bool = False
     planning_image: "ImageSource | None" = None
     axial_reformat: bool = False
@@ -61,7 +59,7 @@ class Extras:
 
     def check(self, task: Task) -> None:
         margins = (self.ctv_margin_mm, self.ptv_margin_mm)
-        if not self.preset and (margins != (None, None) or self.dti_guided or self.keep):
+        if not self.preset and (margins != (None, None) or self.dti_guided):
             raise BrainSegError(f"Margins need a preset for the targets: {', '.join(PRESETS)}.")
         if self.preset and not task.has_targets:
             raise BrainSegError("The target presets are for glioblastoma, not for this task.")

@@ -20,7 +20,10 @@ _TUMOUR = r"(tumou?r|lesion|gtv|tv|foreground)"
 _GLIOMA_LABELS = {
     r".*cavity.*|rc": ("cavity",),
     rf"whole{_TUMOUR}?|wt|flair|.*o?edema.*|ed|snfh|.*flairhyper.*": ("flair",),
-    rf"({_TUMOUR})?core|tc|.*necro.*|ncr(net)?|netc?|non?enhancing.*": ("core", "flair"),
+    rf"({_TUMOUR})?core|tc|.*necro.*|ncr(net)?|netc?|.*non?(contrast)?enhanc.*|.*unenhanc.*": (
+        "core",
+        "flair",
+    ),
     r".*enhancing.*|et": ("enhancing", "core", "flair"),
 }
 _SCHWANNOMA_LABELS = {
@@ -36,6 +39,10 @@ def sequence_named(name: str) -> str | None:
     """For a file, column or channel whose whole name is a sequence's."""
     name = squeezed(name.lower().replace("+c", "c"))
     return next((key for key, names in _SEQUENCES.items() if re.fullmatch(names, name)), None)
+
+
+def label_numbers(given: int | str | Sequence[int | str]) -> list[int]:
+    return [int(number) for number in ([given] if isinstance(given, int | str) else given)]
 
 
 def structures_of_labels(
@@ -54,6 +61,6 @@ def structures_of_labels(
         )
         named.add(keys[0])
         for key in keys:
-            parts.setdefault(key, set()).update([numbers] if isinstance(numbers, int) else numbers)
+            parts.setdefault(key, set()).update(label_numbers(numbers))
     # Enhancement alone is not the whole core, nor the core the whole FLAIR abnormality.
     return {key: sorted(numbers) for key, numbers in parts.items() if key in named}

@@ -8,7 +8,6 @@ import SimpleITK as sitk
 from brainseg import atlas
 from brainseg.align.grids import Grid, in_lps_order, placed, resample
 from brainseg.align.planning import register_to
-from brainseg.catalogue import STRUCTURES
 from brainseg.errors import BrainSegError
 from brainseg.extras import Extras, Preset
 from brainseg.networks.card import BUNDLED_MODELS
@@ -18,9 +17,9 @@ from brainseg.predict.organs import Organs, find_organs
 from brainseg.progress import Steps
 from brainseg.read.scan import Scan
 from brainseg.result import Finding, Placed, Result
-from brainseg.structures.masks import cropped, mask_on, pasted, pieces_of, volume_cm3
+from brainseg.structures.masks import cropped, mask_on, pasted, volume_cm3
 from brainseg.structures.review import cut_by_view, measure
-from brainseg.structures.targets import GROSS, Targets
+from brainseg.structures.targets import Targets, gross_among, review_targets
 
 _FINEST_REFORMAT_MM, _THICKEST_REFORMAT_MM = 0.45, 2.0
 
@@ -37,13 +36,15 @@ def with_extras(
             result = replace(result, models=[*result.models, model.card])
         if preset:
             with steps.step("targets", 0.78, "Growing the margins"):
-                result, targets = _with_targets(result, extras, preset, organs)
+                result, targets = _with_targets(result, extras, preset, organs, planning)
         if extras.organs:
             found, findings = organs.at_risk(grid)
             result = result.without([], ("organ_not_drawn",))
             found = {key: image for key, image in found.items() if key not in result.masks}
             masks = {key: pasted(probability > 0.5, grid) for key, probability in found.items()}
             result = _adding(result, masks, findings)
+    with_oedema = bool(preset and preset.with_oedema)
+    result = _adding(result, {}, review_targets(result.structures, result.masks, with_oedema))
     if planning:
         with steps.step("planning", 0.8, "Registering to the planning image"):
             finder = load_model(BUNDLED_MODELS / "anatomy")
@@ -66,55 +67,55 @@ def with_extras(
 
 
 def _with_targets(
-    result: Result, extras: Extras, preset: Preset, organs: Organs
+    result: Result, extras: Extras, preset: Preset, organs: Organs, planning: Scan | None
 ) -> tuple[Result, Targets | None]:
+    """Any target that was edited is kept, and the later ones grow from it."""
     if not result.masks.keys() & {"core", "enhancing"}:
         raise BrainSegError("A GTV needs the structure 'core' or 'enhancing', even if it is empty.")
-    stale = [s.key for s in result.structures if s.role == "target" and s.key not in extras.keep]
-    result = result.without(stale, ("targets", "no_targets", "margin_below_slice"))
-    if not any(volume_cm3(result.masks[key]) for key in (*GROSS, "gtv") if key in result.masks):
+    earlier = [s for s in result.structures if s.role == "target"]
+    kept = [s for s in earlier if s.algorithm != "AUTOMATIC"]
+    codes = ("targets", "no_targets", "margin_below_slice")
+    result = result.without([s.key for s in earlier if s not in kept], codes)
+    gross = gross_among(result.structures)
+    if not any(result.lesions[s.key] for s in [*gross, *kept]):
         message = "There is neither a cavity nor a core, so no targets were made."
         return _adding(result, {}, [Finding("no_targets", message)]), None
-    targets = Targets(result.masks, preset, organs.barriers, extras.dti_guided, extras.keep)
-    volumes = targets.on(Grid.of(result.reference.image))
+    gross_keys, kept_keys = ([s.key for s in each] for each in (gross, kept))
+    targets = Targets(
+        result.masks, gross_keys, preset, organs.barriers, extras.dti_guided, kept_keys
+    )
     message = (
         f"{preset.title} targets: CTV margin {preset.ctv_margin_mm:g} mm, cut at the skull, falx "
         f"and tentorium as a model sees them; PTV margin {preset.ptv_margin_mm:g} mm."
     )
-    if extras.keep:
-        message += f" Kept as edited: {', '.join(STRUCTURES[key].title for key in extras.keep)}."
+    others = [s for s in result.structures if s.role == "other" and s not in gross]
+    for heading, listed in (("From", gross), ("Not in the GTV", others), ("Kept as edited", kept)):
+        message += f" {heading}: {', '.join(s.title for s in listed)}." if listed else ""
     findings = [Finding("targets", message)]
-    thickest = max(result.reference.image.GetSpacing())
-    if extras.planning_image is None and thickest > 2 * preset.ptv_margin_mm > 0:
+    thickest = max((planning or result.reference).image.GetSpacing())
+    if thickest > 2 * preset.ptv_margin_mm > 0:
         message = (
             f"Slices {thickest:.1f} mm apart cannot hold the PTV margin between them. Write the "
-            "targets on the planning image."
+            "targets on a planning image with thinner ones."
         )
         findings.append(Finding("margin_below_slice", message))
-    if "gtv" in volumes and (parts := len(pieces_of(cropped(volumes["gtv"]))[1])) > 1:
-        message = f"The GTV has {parts} separate parts, and each got a margin. Check the smallest."
-        findings.append(Finding("several_gtv_parts", message))
-    return _adding(result, volumes, findings), targets
+    result = _adding(result, targets.on(Grid.of(result.reference.image)), findings)
+    as_named = {structure.key: structure for structure in earlier}
+    return replace(result, structures=[as_named.get(s.key, s) for s in result.structures]), targets
 
 
 def _adding(result: Result, masks: dict[str, sitk.Image], findings: list[Finding]) -> Result:
-    known = {structure.key: structure for structure in result.structures}
-    # A volume that was grown from an edited one is no longer the model's alone.
-    edited = any(s.algorithm != "AUTOMATIC" for s in result.structures if s.role != "organ")
-    lesions = {}
+    known, lesions = {structure.key: structure for structure in result.structures}, {}
     for structure in result.task.drawn(masks):
-        key = structure.key
-        if edited and structure.role == "target":
-            structure = replace(structure, algorithm="SEMIAUTOMATIC")
-        known.setdefault(key, structure)
-        lesions[key], noted = measure(structure, masks[key], result.anatomy)
+        structure = known.setdefault(structure.key, structure)
+        lesions[structure.key], noted = measure(structure, masks[structure.key], result.anatomy)
         findings = findings + noted
     return replace(
         result,
         structures=list(known.values()),
         masks=result.masks | masks,
         lesions=result.lesions | lesions,
-        findings=result.findings + findings,
+        findings=list(dict.fromkeys(result.findings + findings)),
     )
 
 

@@ -11,7 +11,7 @@ from brainseg.align.anatomy import Anatomy
 from brainseg.atlas import Matrix
 from brainseg.catalogue import Structure, structure_for
 from brainseg.networks.card import ModelCard
-from brainseg.read.scan import Scan
+from brainseg.read.scan import Scan, fingerprint
 from brainseg.structures.measures import measures_of
 from brainseg.tasks import MAPS_OF, Task
 
@@ -148,6 +148,7 @@ class Result:
                 {"name": card.name, "weights_sha256": card.weights_sha256} for card in self.models
             ],
             **({"drafted_by": self.drafted_by} if self.drafted_by else {}),
+            "t1c_fingerprint": fingerprint(self.aligned["t1c"]),
             "head_pose": self.anatomy.pose.round(5).tolist(),
             **({"to_planning_image": motion.round(6).tolist()} if motion is not None else {}),
             "brainseg_version": brainseg.__version__,
@@ -159,6 +160,6 @@ class Result:
 def _method(structure: Structure) -> str:
     if structure.by_rule:
         return "rule-based"
-    if structure.role == "target":
-        return "margin"
-    return "model" if structure.algorithm == "AUTOMATIC" else "given"
+    if structure.algorithm != "AUTOMATIC":
+        return "given"
+    return "margin" if structure.role == "target" else "model"

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import pydicom
 from pydicom import Dataset
-from pydicom.misc import is_dicom
+from pydicom.dataelem import RawDataElement
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
@@ -18,11 +17,14 @@ from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from brainseg.errors import BrainSegError
 from brainseg.progress import ProgressCallback
-from brainseg.read.dicom_folder import check_same_patient, files_under, patient_of
+from brainseg.read.dicom_folder import check_same_patient, files_under, is_dicom_file, patient_of
+from brainseg.read.dicom_series import read_dataset
 from brainseg.read.scan import StrPath
 from brainseg.site_settings import Destination, load_site
+from brainseg.write.dicom_object import item
 
 _VERIFICATION = UID("1.2.840.10008.1.1")
+_SYNTAX_NOT_SUPPORTED = 4
 _PLAIN = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
 
 
@@ -94,7 +96,7 @@ def _headers(paths: Iterable[StrPath]) -> dict[Path, Dataset]:
         files = files_under(given) if given.is_dir() else [given]
         # Hidden folders hold what an interrupted run left behind.
         shown = (f for f in files if not any(p[0] == "." for p in f.relative_to(given).parts))
-        found = [file for file in shown if is_dicom(file) and file.name.upper() != "DICOMDIR"]
+        found = [file for file in shown if is_dicom_file(file) and file.name.upper() != "DICOMDIR"]
         if not found:
             raise BrainSegError(f"There is no DICOM file to send at {given}.")
         headers |= {file: _header(file) for file in found}
@@ -106,14 +108,21 @@ def _headers(paths: Iterable[StrPath]) -> dict[Path, Dataset]:
 
 
 def _header(file: Path) -> Dataset:
-    wanted = ["SOPClassUID", "SOPInstanceUID", "Modality", "PatientID", "PatientName"]
+    """pydicom reads a file that is cut off without complaint, and it would arrive looking whole."""
     try:
-        header = pydicom.dcmread(file, specific_tags=wanted)
-        if header.SOPClassUID and header.SOPInstanceUID and header.file_meta.TransferSyntaxUID:
-            return header
-        raise ValueError
+        dataset = read_dataset(file)
+        elements = (dataset.get_item(tag) for tag in dataset.keys())  # noqa: SIM118 (not a dict)
+        raw: list[RawDataElement] = [each for each in elements if isinstance(each, RawDataElement)]
+        if any(len(each.value or b"") < each.length < 0xFFFFFFFF for each in raw):
+            raise EOFError
+        if not (dataset.SOPClassUID and dataset.SOPInstanceUID):
+            raise ValueError
+        kept = ("SOPClassUID", "Modality", "PatientID", "PatientName")
+        header = item(**{keyword: dataset.get(keyword) for keyword in kept})
+        header.file_meta = dataset.file_meta
     except Exception as error:  # pydicom has no one error for a damaged file
         raise BrainSegError(f"The DICOM file {file} is damaged.") from error
+    return header
 
 
 @contextmanager
@@ -127,7 +136,9 @@ def _associated(
     entity.connection_timeout = entity.acse_timeout = timeout_s
     entity.dimse_timeout = entity.network_timeout = timeout_s
     for sop_class, syntax in sorted(kinds):
-        entity.add_requested_context(sop_class, _PLAIN if syntax in _PLAIN else syntax)
+        convertible = not syntax.is_compressed and syntax.is_little_endian
+        syntaxes = dict.fromkeys([syntax, *_PLAIN] if convertible else [syntax])
+        entity.add_requested_context(sop_class, list(syntaxes))
     try:
         link = entity.associate(
             destination.host,
@@ -159,6 +170,10 @@ def _why_not(link: Association, destination: Destination, timeout_s: float) -> s
             f"{destination} refused the association ({reason}). Check its AE title, and that it "
             f"knows ours: {destination.calling_ae_title}."
         )
+    if any(context.result == _SYNTAX_NOT_SUPPORTED for context in link.rejected_contexts):
+        return (
+            f"{destination} does not accept how these files are encoded. Export them uncompressed."
+        )
     if link.rejected_contexts:
         kinds = sorted(
             {UID(str(context.abstract_syntax)).name for context in link.rejected_contexts}
@@ -174,7 +189,7 @@ def _store(link: Association, path: Path, timeout_s: float) -> Delivery:
     if not link.is_established:
         return Delivery(path, False, "not sent, since the connection was lost")
     try:
-        answer = link.send_c_store(pydicom.dcmread(path))
+        answer = link.send_c_store(read_dataset(path))
     except ValueError:
         return Delivery(path, False, "its kind or its encoding is not accepted")
     except RuntimeError:

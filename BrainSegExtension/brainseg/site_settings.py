@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from brainseg.catalogue import INTERPRETED_TYPES, Colour, Structure, structure_key
+from brainseg.catalogue import INTERPRETED_TYPES, STRUCTURES, Colour, Structure, structure_key
 from brainseg.errors import BrainSegError
 
 _AE_TITLE = r"[ -\[\]-~]{1,16}"
@@ -41,6 +41,16 @@ class Site:
 
     def styled(self, structure: Structure) -> Structure:
         return replace(structure, **self.styles.get(structure.key, {}))
+
+    def key_named(self, name: str) -> str:
+        """A structure is known by its key, its title, or its ROI name here or by default."""
+        wanted = structure_key(name).removesuffix("_rulebased").removesuffix("_rule_based")
+        for known in STRUCTURES.values() if wanted not in STRUCTURES else ():
+            if wanted in map(
+                structure_key, (known.title, known.roi_name, self.styled(known).roi_name)
+            ):
+                return known.key
+        return wanted
 
     def destination(self, text: str) -> Destination:
         """One of the site's by its name, or any as `AETITLE@HOST:PORT`."""

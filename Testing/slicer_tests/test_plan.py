@@ -24,7 +24,9 @@ def test_targets_follow_the_edits_and_keep_an_edited_ctv(open_panel, desktop, cl
         write_series(tmp_path / "mr", sample_images(panel.logic.task)["t1c"]), "T1 post"
     )
     put_under(volume, affine(turned((0, 4, 10)), (40, 5, 5)))
+    editor = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
     node = click(panel, "segmentButton")
+    assert editor.GetOverwriteMode() == editor.OverwriteNone
     assert "ctv" not in node.GetSegmentation().GetSegmentIDs()
     panel.ui.ctvSpinBox.value = 9.0
     click(panel, "targetsButton")
@@ -51,7 +53,10 @@ def test_targets_follow_the_edits_and_keep_an_edited_ctv(open_panel, desktop, cl
     assert (algorithms["PTV"], algorithms["Brainstem"]) == ("SEMIAUTOMATIC", "AUTOMATIC")
     click(panel, "reportButton")
     assert "Kept as edited: CTV" in (tmp_path / "export/report-0001.html").read_text()
-    assert not desktop.messages
+    assert not (desktop.messages or node.GetDisplayNode().GetSegmentVisibility2DFill("ptv"))
+    node.GetSegmentation().RemoveSegment("cavity")
+    click(panel, "exportButton")
+    assert "Make targets again" in desktop.messages.pop()
 
 
 def test_send_writes_on_the_planning_image(panel, desktop, click, sample, sample_truth, tmp_path):
@@ -72,6 +77,11 @@ def test_send_writes_on_the_planning_image(panel, desktop, click, sample, sample
     panel.logic.setOption("seg", True)
     with storescp(tmp_path / "received") as port:
         panel.logic.setOption("destination", f"TPS@127.0.0.1:{port}")
+        click(panel, "sendButton")
+        assert "Export first" in desktop.messages[2]
+        desktop.folder_answer = tmp_path / "export"
+        click(panel, "exportButton")
+        assert "Alignment" in (tmp_path / "export/plan-0001/report.html").read_text()
         click(panel, "sendButton")
     assert panel.ui.statusLabel.text.splitlines()[1:] == ["1 RTSTRUCT: stored", "1 SEG: stored"]
     ((_, file),) = brainseg.import_rtstruct(

@@ -12,6 +12,7 @@ import vtk
 import brainseg
 from brainseg.atlas import affine
 from builders import dice, moved, noise, turned
+from faults import FAULTS
 from slicer_tests.scene import load, paint_box, put_under, sample_images, table_text, world_mask
 
 pytestmark = pytest.mark.slicer
@@ -154,3 +155,13 @@ def test_the_self_test_passes_without_a_widget(any_panel):
     any_panel.exit()
     getattr(importlib.import_module(name), f"{name}Test")().runTest()
     assert len(segmentations()) == 1
+
+
+def test_unfit_images_are_refused_in_every_module(any_panel, desktop, click, wait, tmp_path):
+    for spoil, cause in FAULTS.values():
+        for name, image in sample_images(any_panel.logic.task).items():
+            any_panel.selectors[name].setCurrentNode(load(spoil(image), tmp_path, name))
+        wait(lambda: True)
+        if any_panel.ui.segmentButton.enabled:
+            assert click(any_panel, "segmentButton") is None
+        assert cause in (any_panel.ui.reasonLabel.text or desktop.messages.pop())

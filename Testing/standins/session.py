@@ -1,6 +1,7 @@
-"""Click Segment on the real panel, offscreen: `python -m standins.session MODULE NAME=IMAGE ...`.
+"""Click on the real panel, offscreen: `python -m standins.session MODULE NAME=IMAGE... BUTTON...`.
 
-Prints the seconds of each click and the event loop's longest stall, for scripts/benchmark.py.
+Segment is clicked twice, and so is each further button. Prints the seconds of each click
+and the event loop's longest stall.
 """
 
 import importlib
@@ -15,9 +16,9 @@ import slicer
 from standins.desktop import Desktop
 
 
-def click_segment(panel):
+def click(panel, button="segment"):
     start = time.perf_counter()
-    panel.ui.segmentButton.click()
+    getattr(panel.ui, f"{button}Button").click()
     stall = time.perf_counter() - start
     while panel.ui.cancelButton.visible:
         before = time.perf_counter()
@@ -31,17 +32,20 @@ def main(module, *inputs):
     with tempfile.TemporaryDirectory() as folder:
         desktop = Desktop(folder)
         panel = desktop.open_panel(getattr(importlib.import_module(module), f"{module}Widget"))
-        for name, path in (text.split("=", 1) for text in inputs):
+        for name, path in (text.split("=", 1) for text in inputs if "=" in text):
             volume = (
                 desktop.load_dicom(path, name)
                 if Path(path).is_dir()
                 else slicer.util.loadVolume(path)
             )
             panel.selectors[name].setCurrentNode(volume)
-        seconds, stalls = zip(*(click_segment(panel) for _ in range(2)), strict=True)
+        desktop.folder_answer = folder
+        buttons = ["segment", *(text for text in inputs if "=" not in text)]
+        clicks = {button: [click(panel, button) for _ in range(2)] for button in buttons}
         desktop.quit()
     assert not desktop.messages, desktop.messages
-    print(json.dumps({"second_click": seconds[1], "stall": max(stalls)}))
+    seconds = {button: [taken for taken, _ in each] for button, each in clicks.items()}
+    print(json.dumps(seconds | {"stall": max(s for each in clicks.values() for _, s in each)}))
 
 
 if __name__ == "__main__":

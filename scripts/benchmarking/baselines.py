@@ -1,113 +1,38 @@
-"""The pipelines that BrainSeg is timed against, in eager float32, built from their descriptions.
+"""`NAME SCRATCH IMAGE...` runs a pipeline that BrainSeg is timed against, in eager float32.
 
-Their weights are random, which changes nothing about their time. They write no contours and do no
-registration, so the comparison favours them.
+The weights are random, which changes nothing about the time. None of them registers the images or
+writes contours, so the comparison favours them.
 """
 
+import json
+import os
 import sys
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 import torch
-from monai.inferers.utils import sliding_window_inference
-from monai.networks.blocks.convolutions import Convolution, ResidualUnit
-from monai.networks.nets.dynunet import DynUNet
-from torch import Tensor, nn
+from torch import Tensor
+
+from brainseg.networks.ermis import DenseSlices
+from brainseg.networks.wang import AttentionUNet
 
 
-class Wang(nn.Module):
-    """Wang et al. 2023: a residual U-Net with spatial attention at each decoder level."""
-
-    def __init__(self, widths: tuple[int, ...] = (16, 32, 64, 80, 96)) -> None:
-        super().__init__()
-
-        def block(inputs: int, outputs: int) -> nn.Module:
-            return ResidualUnit(3, inputs, outputs, norm="batch", act="relu", dropout=0.3)
-
-        def scale(inputs: int, outputs: int, up: bool) -> nn.Module:
-            return Convolution(3, inputs, outputs, 2, norm="batch", act="relu", is_transposed=up)
-
-        def attention(width: int) -> nn.Module:
-            first, second = nn.Conv3d(2 * width, width, 3, 1, 1), nn.Conv3d(width, 1, 3, 1, 1)
-            return nn.Sequential(first, nn.ReLU(), second, nn.Sigmoid())
-
-        self.encode = nn.ModuleList(block(a, b) for a, b in pairwise((1, *widths)))
-        self.down = nn.ModuleList(scale(width, width, False) for width in widths[:-1])
-        self.up = nn.ModuleList(scale(b, a, True) for a, b in pairwise(widths))
-        self.attend = nn.ModuleList(attention(width) for width in widths[:-1])
-        self.decode = nn.ModuleList(block(2 * width, width) for width in widths[:-1])
-        self.head = nn.Conv3d(widths[0], 1, 1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        skips = []
-        for encode, down in zip(self.encode, self.down, strict=False):
-            skips.append(encode(x))
-            x = down(skips[-1])
-        x = self.encode[-1](x)
-        for level in reversed(range(len(skips))):
-            x = torch.cat([self.up[level](x), skips[level]], 1)
-            x = self.decode[level](x * self.attend[level](x))
-        return self.head(x).sigmoid()
-
-
-class DenseBlock(nn.Module):
-    """Four units, each of which adds 12 channels."""
-
-    def __init__(self, inputs: int) -> None:
-        super().__init__()
-        widths = range(inputs, inputs + 48, 12)
-        self.units = nn.ModuleList(
-            nn.Sequential(nn.BatchNorm2d(n), nn.ReLU(), nn.Conv2d(n, 12, 3, 1, 1)) for n in widths
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        for unit in self.units:
-            x = torch.cat([x, unit(x)], 1)
-        return x
-
-
-class Ermis(nn.Module):
-    """Ermis et al. 2020, Table 1: a dense 2D network."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        skips = (96, 144, 192, 240)
-        self.stem = nn.Conv2d(4, 48, 3, 1, 1)
-        self.encode = nn.ModuleList(DenseBlock(n - 48) for n in (*skips, 288))
-        self.down = nn.ModuleList(
-            nn.Sequential(nn.BatchNorm2d(n), nn.ReLU(), nn.Conv2d(n, n, 1), nn.MaxPool2d(2))
-            for n in skips
-        )
-        self.up = nn.ModuleList(nn.ConvTranspose2d(48, 48, 3, 2) for _ in skips)
-        self.decode = nn.ModuleList(DenseBlock(n + 48) for n in skips[::-1])
-        self.head = nn.Conv2d(192, 2, 1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        x, skips = self.stem(x), []
-        for encode, down in zip(self.encode, self.down, strict=False):
-            skips.append(encode(x))
-            x = down(skips[-1])
-        x = self.encode[-1](x)
-        for up, decode, skip in zip(self.up, self.decode, skips[::-1], strict=True):
-            x = decode(torch.cat([up(x[:, -48:])[..., : skip.shape[2], : skip.shape[3]], skip], 1))
-        return self.head(x).softmax(1)
-
-
-def standardised(
-    paths: list[str], spacing: tuple[float, ...], size: tuple[int, ...] | None
-) -> Tensor:
-    """(channel, x, y, z) on a grid of `size`, or on all of the first image."""
-    images = [
+def _read(paths: list[str]) -> list[sitk.Image]:
+    return [
         sitk.ReadImage(
             sitk.ImageSeriesReader.GetGDCMSeriesFileNames(path) if Path(path).is_dir() else path
         )
         for path in paths
     ]
+
+
+def _standardised(paths: list[str], spacing: list[float], size: list[int] | None) -> Tensor:
+    """(channel, z, y, x) on a grid of `size`, or on all of the first image."""
+    images = _read(paths)
     first = images[0]
-    size = size or tuple(
-        np.round(np.multiply(first.GetSize(), first.GetSpacing()) / spacing).astype(int).tolist()
+    size = (
+        size or (np.multiply(first.GetSize(), first.GetSpacing()) // spacing).astype(int).tolist()
     )
     grid = (
         size,
@@ -117,36 +42,71 @@ def standardised(
         spacing,
         first.GetDirection(),
     )
-    arrays = [
-        sitk.GetArrayFromImage(sitk.Resample(image, *grid)).T.astype(np.float32) for image in images
-    ]
+    arrays = [sitk.GetArrayFromImage(sitk.Resample(x, *grid)).astype(np.float32) for x in images]
     return torch.from_numpy(np.stack([(array - array.mean()) / array.std() for array in arrays]))
 
 
-def wang(paths: list[str]) -> None:
-    """At the paper's 0.8 x 0.8 x 0.75 mm for the public cohort, with 25% overlap."""
-    image = standardised(paths, (0.82, 0.82, 0.75), None)
-    sliding_window_inference(image[None], (128, 128, 96), 1, Wang().eval(), overlap=0.25)
+def _in_float32(network: torch.nn.Module, inputs: Tensor) -> Tensor:
+    return network(inputs[None])[0]
 
 
-def ermis(paths: list[str]) -> None:
+def wang(_: Path, paths: list[str]) -> None:
+    """At the paper's 0.8 x 0.8 x 0.75 mm for the public cohort."""
+    network = AttentionUNet(1, 1, attention=True, deep_supervision=True).eval()
+    network.logits_of(_standardised(paths, [0.82, 0.82, 0.75], None), _in_float32)
+
+
+def ermis(_: Path, paths: list[str]) -> None:
     """200 slices of 200 x 200 in each of three planes."""
-    image, network = standardised(paths, (1, 1, 1), (200, 200, 200)), Ermis().eval()
-    for axis in (1, 2, 3):
-        for batch in torch.split(image.movedim(axis, 0), 4):
-            network(batch.contiguous())
+    DenseSlices(4, 1).eval().logits_of(_standardised(paths, [1, 1, 1], [200] * 3), _in_float32)
 
 
-def nnunet(paths: list[str]) -> None:
-    """nnU-Net's default 3D network on a 1 mm brain: 8 windows of 128³, one fold, no mirroring."""
-    strides = [1, 2, 2, 2, 2, 2]
-    network = DynUNet(3, len(paths), 4, [3] * 6, strides, strides[1:], [32, 64, 128, 256, 320, 320])
-    image = standardised(paths, (1, 1, 1), (140, 176, 140))
-    sliding_window_inference(
-        image[None], (128,) * 3, 1, network.eval(), overlap=0.5, mode="gaussian"
+def nnunet_plan(scratch: Path, paths: list[str]) -> None:
+    """Not timed: nnU-Net's own planner makes its default 3D configuration for the exam, at 1 mm."""
+    os.environ |= {
+        f"nnUNet_{name}": str(scratch / name) for name in ("raw", "preprocessed", "results")
+    }
+    from nnunetv2.experiment_planning import plan_and_preprocess_api as api
+    from nnunetv2.run.run_training import get_trainer_from_args
+
+    raw, images = scratch / "raw/Dataset001_Exam", _read(paths)
+    for folder in ("imagesTr", "labelsTr"):
+        (raw / folder).mkdir(parents=True)
+    for number, image in enumerate(images):
+        sitk.WriteImage(image, raw / f"imagesTr/exam_{number:04}.nii.gz")
+    sitk.WriteImage(sitk.OtsuThreshold(images[0], 0, 1), raw / "labelsTr/exam.nii.gz")
+    channels = {str(number): "MR" for number in range(len(images))}
+    dataset = {"channel_names": channels, "labels": {"background": 0, "tumour": 1}}
+    (raw / "dataset.json").write_text(
+        json.dumps(dataset | {"numTraining": 1, "file_ending": ".nii.gz"})
     )
+    api.extract_fingerprints([1], num_processes=1)
+    api.plan_experiments([1], overwrite_target_spacing=(1, 1, 1))
+    api.preprocess([1], configurations=["3d_fullres"], num_processes=[1])
+    trainer = get_trainer_from_args("1", "3d_fullres", "all", device=torch.device("cpu"))
+    trainer.initialize()
+    trainer.inference_allowed_mirroring_axes = None
+    trainer.save_checkpoint(f"{trainer.output_folder}/checkpoint_final.pth")
+    for name, content in (
+        ("plans", trainer.plans_manager.plans),
+        ("dataset", trainer.dataset_json),
+    ):
+        Path(trainer.output_folder_base, f"{name}.json").write_text(json.dumps(content))
+    print(f"patches of {trainer.configuration_manager.patch_size}")
+
+
+def nnunet(scratch: Path, _: list[str]) -> None:
+    """The real predictor, with one fold and no mirroring."""
+    from nnunetv2.imageio.simpleitk_reader_writer import SimpleITKIO
+    from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
+
+    predictor = nnUNetPredictor(use_mirroring=False, device=torch.device("cpu"), allow_tqdm=False)
+    predictor.initialize_from_trained_model_folder(str(next(scratch.glob("results/*/*"))), ["all"])
+    image, about = SimpleITKIO().read_images(sorted(map(str, scratch.glob("raw/*/imagesTr/*"))))
+    predictor.predict_single_npy_array(image, about, None, str(scratch / "mask"))
 
 
 if __name__ == "__main__":
+    pipelines = {each.__name__: each for each in (wang, ermis, nnunet_plan, nnunet)}
     with torch.no_grad():
-        {"wang": wang, "ermis": ermis, "nnunet": nnunet}[sys.argv[1]](sys.argv[2:])
+        pipelines[sys.argv[1]](Path(sys.argv[2]), sys.argv[3:])

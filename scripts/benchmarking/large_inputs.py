@@ -1,4 +1,4 @@
-"""`EXAM OUT` writes the exam as 512 x 512 x 512 voxels, and among 10,000 other DICOM files."""
+"""`EXAM OUT` writes the exam as cubes of up to 512³ voxels, and among up to 10,000 other files."""
 
 import sys
 from pathlib import Path
@@ -15,13 +15,12 @@ if __name__ == "__main__":
     exam, out = map(Path, sys.argv[1:])
     series = read_series(exam)
     image = series.read_image()
-    cube = Grid.centred((512,) * 3, 0.42, atlas.affine(np.eye(3), Grid.of(image).corners.mean(0)))
-    write_mr_series(out / "cube", resample(image, cube), series.header, "T1 post")
-    write_mr_series(out / "crowd" / "t1c", image, series.header, "T1 post")
-    for number in range(100):
-        write_mr_series(
-            out / "crowd" / str(number),
-            sitk.Image(64, 64, 100, sitk.sitkInt16),
-            series.header,
-            "T2",
-        )
+    pose = atlas.affine(np.eye(3), Grid.of(image).corners.mean(0))
+    for side in (256, 512):
+        cube = resample(image, Grid.centred((side,) * 3, 215 / side, pose))
+        write_mr_series(out / f"cube-{side}", cube, series.header, "T1 post")
+    for files in (2500, 10_000):
+        crowd, other = out / f"crowd-{files}", sitk.Image(64, 64, 100, sitk.sitkInt16)
+        write_mr_series(crowd / "t1c", image, series.header, "T1 post")
+        for number in range(files // 100):
+            write_mr_series(crowd / str(number), other, series.header, "T2")

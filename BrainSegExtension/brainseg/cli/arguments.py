@@ -90,8 +90,7 @@ def add_extras(
 
 
 def extras_of(options: argparse.Namespace) -> Extras:
-    given = {name: value for name, value in vars(options).items() if hasattr(Extras, name)}
-    return Extras(keep=tuple(given.pop("keep", ())), **given)
+    return Extras(**{name: value for name, value in vars(options).items() if hasattr(Extras, name)})
 
 
 def by_name(pairs: list[tuple[str, str]], what: str) -> dict[str, str]:

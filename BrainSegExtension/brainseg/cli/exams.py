@@ -44,14 +44,6 @@ def add_commands(commands: arguments.Commands) -> None:
     command.add_argument("--t1c", required=True, metavar="IMG", help="the image they are drawn on")
     command.add_argument("--masks", metavar="PATH", help="a result, its masks/ or its .seg.nrrd")
     arguments.add_pairs(command, "--mask", "KEY=FILE", "or each structure by itself")
-    command.add_argument(
-        "--keep",
-        nargs="+",
-        type=str.lower,
-        default=[],
-        metavar="KEY",
-        help="edited targets that stay",
-    )
     arguments.add_pairs(command, "--series", "NAME=NUMBER", _SERIES_HELP)
     arguments.add_run_options(command)
     arguments.add_extras(command)
@@ -73,7 +65,10 @@ def _segment(options: argparse.Namespace) -> None:
         from brainseg.cohort.case import Picks
         from brainseg.cohort.find import exam_inputs
 
-        picks = Picks({k: v for k, v in series.items() if k not in (PLANNING, *inputs)})
+        picks = Picks(
+            {k: v for k, v in series.items() if k not in (PLANNING, *inputs)},
+            elsewhere=list(inputs),
+        )
         series = {name: number for name, number in series.items() if name not in picks.series}
         inputs = {**exam_inputs(task, Path(options.exam), options.model, picks), **inputs}
     result = brainseg.segment(

@@ -1,11 +1,11 @@
 """A cohort is a list of cases, each of which says where its images and contours are."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from brainseg.catalogue import structure_key
+from brainseg.site_settings import load_site
 from brainseg.tasks import MAPS_OF, Task, leader_of
 
 Source = Path | tuple[Path, ...]
@@ -19,6 +19,7 @@ class Drawing:
     path: Path
     rater: str = ""
     labels: tuple[int, ...] = ()
+    undrawn_labels: tuple[int, ...] = ()
     rois: tuple[str, ...] = ()
     drawn_on: Source | None = None
     """The series of the ROIs, where it lies in another frame of reference than the T1c."""
@@ -87,11 +88,13 @@ class Picks:
     """For `key` or `key@rater`, patterns apart by commas. The first that matches an ROI counts."""
     labels: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """The numbers that make each structure in a label map."""
+    elsewhere: Collection[str] = ()
+    """Sequences that the user gives by themselves, and that are not looked for."""
 
 
 def key_and_rater(name: str) -> tuple[str, str]:
     key, _, rater = name.partition("@")
-    return structure_key(key), rater.strip().casefold()
+    return load_site().key_named(key), rater.strip().casefold()
 
 
 def listed(problems: Sequence[tuple[str, str]]) -> str:

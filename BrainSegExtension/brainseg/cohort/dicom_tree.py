@@ -62,7 +62,12 @@ def dicom_cohort(
                 chosen = _sequences(task, series, sets[patient], picks)
                 images: dict[str, Source] = {key: tuple(s.files) for key, s in chosen.items()}
                 case = Case(name, patient[0] or patient[1] or name, images)
-                mine = _sets_of(chosen["t1c"], study, len(exams) == 1, everything, sets[patient])
+                only = len(exams) == 1
+                mine = (
+                    _sets_of(chosen["t1c"], study, only, everything, sets[patient])
+                    if sets[patient]
+                    else []
+                )
                 cohort.cases.append(replace(case, drawings=drawings_in(task, mine, picks)))
             except BrainSegError as error:
                 cohort.problems.append((name, str(error)))
@@ -111,6 +116,8 @@ def _sequences(
     chosen: dict[str, _Series] = {}
     for name in dict.fromkeys([*task.sequences, *picks.series]):
         free = [s for s in series if all(s is not other for other in chosen.values())]
+        if name in picks.elsewhere:
+            continue
         if pattern := picks.series.get(name):
             named = (
                 [s for s in free if matches(s.description, one) or one.strip() in (s.number, s.uid)]
@@ -125,7 +132,7 @@ def _sequences(
                     s for s in free if len(free) == 1 or s.uid in contoured and not s.sequence
                 ]
         found = [s for s in found if s.uid in contoured] or found
-        if len(found) > 1 or (not found and name in (task.sequences[0], *task.required)):
+        if len(found) > 1 or (not found and name in ("t1c", *task.required)):
             listing = "; ".join(f'{s.number} "{s.description}"' for s in found or series)
             raise BrainSegError(
                 f"Cannot tell which series is the {title_of(name)}. Choose with --series "

@@ -52,6 +52,8 @@ def exam_inputs(task: Task, folder: Path, model: StrPath | None, picks: Picks) -
         raise BrainSegError(cohort.problems[0][1])
     if len(cohort.cases) > 1:
         raise BrainSegError(f"{folder} holds {len(cohort.cases)} exams. Point at one of them.")
+    if lacking := picks.series.keys() - cohort.cases[0].images.keys():
+        raise BrainSegError(f"No series in {folder} is the one chosen for {min(lacking)}.")
     return cohort.cases[0].inputs_for(task, read_card(model_folder(task, model), task).inputs)
 
 

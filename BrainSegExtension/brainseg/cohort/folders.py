@@ -4,21 +4,16 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import SimpleITK as sitk
-
-from brainseg.cohort.case import Case, Cohort, Drawing, Picks, Source, key_and_rater
+from brainseg.catalogue import structure_key
+from brainseg.cohort.case import Case, Cohort, Drawing, Picks, key_and_rater
+from brainseg.cohort.label_maps import Numbering, label_maps_among
+from brainseg.cohort.patients import patient_named
 from brainseg.errors import BrainSegError
 from brainseg.names import sequence_named
-from brainseg.read.image_file import image_stem, is_image_file, read_image_file
+from brainseg.read.dicom_folder import is_dicom_file
+from brainseg.read.image_file import image_stem, is_image_file
 from brainseg.tasks import Task, title_of
 from brainseg.write.folder import unchanged_outputs
-
-_LABEL_MAP = r"(.*[-_ ])?(seg|labels?|segmentation|tumou?rmask)"
-_NAMED_AS_SINCE_2023 = r".*[-_](t1n|t2w|t2f)"
-_UNTIL_2021 = {"enhancing": (4,), "core": (1, 4), "flair": (1, 2, 4)}
-_SINCE_2023 = {"cavity": (4,), "enhancing": (3,), "core": (1, 3), "flair": (1, 2, 3)}
-_VISIT = r"(ses|visit|time|tp\d|week|month|day|baseline|follow|pre|post|(19|20)\d\d[-_.]?\d\d).*"
-_NUMBERED_VISIT = r"(brats-\w+-\d+)-\d+|(.+?)[-_](?:fu\w*|ses-\w+|timepoint_?\d+|first|second)"
 
 
 def _sequence_of(stem: str) -> str | None:
@@ -49,34 +44,46 @@ def folder_cohort(
         if "masks" not in folder.relative_to(root).as_posix().lower().split("/")
     }
     cases = [folder for folder in images if is_case_folder(folder, images[folder])]
-    label_maps = {
-        folder: [f for f in images[folder] if re.fullmatch(_LABEL_MAP, image_stem(f).lower())]
-        for folder in cases
-        if with_contours and not _masks_folder(folder)
-    }
-    labels = dict(picks.labels) or _usual_labels(task, label_maps, images)
     cohort, namesakes = Cohort(), Counter(folder.name for folder in cases)
+    found: dict[Path, tuple[Case, dict[str, Path]]] = {}
     for folder in cases:
-        name = folder.relative_to(root).as_posix() if folder != root else root.resolve().name
+        parts = folder.relative_to(root).parts or (root.resolve().name,)
         try:
+            sequences = _images(task, folder, images[folder])
             drawings = _masks(folder) if with_contours else {}
-            for path in label_maps.get(folder, []):
-                rater = image_stem(path) if len(label_maps[folder]) > 1 else ""
-                for key, numbers in labels.items():
-                    drawings.setdefault(key, []).append(Drawing(path, rater, tuple(numbers)))
-            patient = _patient(folder, root, namesakes[folder.name] > 1)
-            cohort.cases.append(
-                Case(name, patient, _images(task, folder, images[folder]), drawings)
+            maps = (
+                label_maps_among(images[folder], sequences["t1c"])
+                if with_contours and not drawings
+                else {}
             )
+            patient = patient_named(parts, namesakes[folder.name] > 1)
+            found[folder] = Case("/".join(parts), patient, {**sequences}, drawings), maps
         except BrainSegError as error:
-            cohort.problems.append((name, str(error)))
+            cohort.problems.append(("/".join(parts), str(error)))
+    beside = {path: images[folder] for folder, (_, maps) in found.items() for path in maps.values()}
+    numbering = Numbering(task, picks, beside)
+    for case, maps in found.values():
+        try:
+            for rater, path in maps.items():
+                for key, drawing in numbering.drawings(path, rater).items():
+                    case.drawings.setdefault(key, []).append(drawing)
+            cohort.cases.append(case)
+        except BrainSegError as error:
+            cohort.problems.append((case.name, str(error)))
+    accounted = {*cases, *(folder for folder in folders if (folder / "result.json").exists())}
+    for folder, files in folders.items():
+        if accounted.isdisjoint((folder, *folder.parents)) and any(map(is_dicom_file, files[:5])):
+            cause = (
+                "It holds DICOM, among case folders of another kind. Use a manifest to mix them."
+            )
+            cohort.problems.append((folder.relative_to(root).as_posix(), cause))
     siblings = {folder.parent for folder in cases if folder != root}
     for folder in (f for f in images if images[f] and f.parent in siblings and f not in cases):
         cohort.problems.append((folder.relative_to(root).as_posix(), "No image is named t1c."))
     return cohort
 
 
-def _images(task: Task, folder: Path, files: list[Path]) -> dict[str, Source]:
+def _images(task: Task, folder: Path, files: list[Path]) -> dict[str, Path]:
     found: dict[str, list[Path]] = {}
     for path in [*files, *(path for path in sorted(folder.iterdir()) if path.is_dir())]:
         name = sequence_named(path.name) if path.is_dir() else _sequence_of(image_stem(path))
@@ -100,6 +107,7 @@ def _masks(folder: Path) -> dict[str, list[Drawing]]:
     for path in sorted([*masks.glob("*"), *masks.glob("*/*")]) if masks else []:
         if is_image_file(path) and path.name[0] != ".":
             key, rater = key_and_rater(image_stem(path))
+            key = key.removeprefix(f"{structure_key(folder.name)}_")
             rater = rater if path.parent == masks else path.parent.name.casefold()
             if any(other.rater == rater for other in drawings.get(key, [])):
                 raise BrainSegError(f"There are two masks for '{key}'.")
@@ -112,37 +120,3 @@ def _masks(folder: Path) -> dict[str, list[Drawing]]:
             "are right into a case folder of their own."
         )
     return {key: each for key, each in reviewed.items() if each}
-
-
-def _usual_labels(
-    task: Task, label_maps: dict[Path, list[Path]], images: dict[Path, list[Path]]
-) -> dict[str, tuple[int, ...]]:
-    """BraTS changed what 4 means, and only the later numbering has a 3."""
-    if task.key == "vs":
-        return {"schwannoma": (1,)}
-
-    def has_a_3(path: Path) -> bool:
-        try:
-            labels = read_image_file(path)
-        except BrainSegError:  # it is reported with its case
-            return False
-        return bool((sitk.GetArrayViewFromImage(labels) == 3).any())
-
-    stems = [image_stem(file).lower() for folder in label_maps for file in images[folder]]
-    later = any(re.fullmatch(_NAMED_AS_SINCE_2023, stem) for stem in stems) and any(
-        stem.endswith("t2f") for stem in stems
-    )
-    later = later or any(has_a_3(path) for paths in label_maps.values() for path in paths)
-    labels = _SINCE_2023 if later else _UNTIL_2021
-    return {s.key: labels[s.key] for s in task.structures if s.key in labels}
-
-
-def _patient(folder: Path, root: Path, name_recurs: bool) -> str:
-    """A folder that is named as a visit belongs to the patient whose folder holds it."""
-    parts = [part.casefold() for part in folder.relative_to(root).parts] or [""]
-    while len(parts) > 1 and (
-        name_recurs or re.fullmatch(_VISIT, parts[-1]) or parts[-1].startswith(parts[-2] + "_t")
-    ):
-        name_recurs = parts.pop() == "anat"
-    visit = re.fullmatch(_NUMBERED_VISIT, parts[-1])
-    return (visit[1] or visit[2]) if visit else parts[-1]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from brainseg import limits
 from brainseg.cohort.case import Case, Cohort, Drawing, Picks, Source, key_and_rater
+from brainseg.cohort.patients import patient_named
 from brainseg.cohort.structure_sets import drawings_in, read_structure_set
 from brainseg.errors import BrainSegError
 from brainseg.names import sequence_named, squeezed
@@ -15,7 +16,7 @@ from brainseg.tasks import Task
 
 _ABOUT = {
     "case": r"(case|exam|scan)(id|name)?|id|name",
-    "patient": r"(patient|subject)(id|number|no)?|mrn",
+    "patient": r"(patient|subject)(id|number|no|name)?|mrn",
     "split": r"split|set",
     "group": r"group|site|institution",
 }
@@ -45,13 +46,17 @@ def manifest_cohort(task: Task, path: Path, picks: Picks, with_contours: bool) -
         cells = {
             c: cell for c, cell in zip(columns, row, strict=False) if cell.lower() not in _BLANK
         }
-        name = cells.get(("about", "case")) or cells.get(("about", "patient")) or f"line {line}"
+        named = cells.get(("about", "case"))
+        name = named or cells.get(("image", "t1c"), f"line {line}").replace("\\", "/")
         try:
             if any(row[len(header) :]) or len(row) < len(header) - header[::-1].count(""):
                 raise BrainSegError(f"Line {line} has {len(row)} cells, not {len(header)}.")
-            if name.casefold() in seen and ("about", "case") in cells:
-                raise BrainSegError(f"Line {line} repeats the name of an earlier case.")
-            name += f" (line {line})" if name.casefold() in seen else ""
+            if row[0].startswith("#"):
+                raise BrainSegError(f"Line {line} starts with #. Remove the line, or the #.")
+            if name.casefold() in seen:
+                raise BrainSegError(f"Line {line} repeats an earlier case.")
+            if ("about", "patient") in columns and ("about", "patient") not in cells:
+                raise BrainSegError(f"Line {line} has no patient.")
             seen.add(name.casefold())
             cohort.cases.append(_case(task, name, cells, path.parent, picks, with_contours))
         except BrainSegError as error:
@@ -73,7 +78,9 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
                     return header, [
                         (line, row)
                         for line, row in rows[at + 1 :]
-                        if any(row) and row != header and not row[0].startswith("#")
+                        if any(row)
+                        and row != header
+                        and not (row[0][:1] == "#" and not any(row[1:]))
                     ]
     except (UnicodeDecodeError, csv.Error) as error:
         raise BrainSegError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
@@ -125,7 +132,10 @@ def _case(
             f"Its split, '{cells['about', 'split']}', is not train, validation or test."
         )
     # A spreadsheet drops the leading zeros of some numbers and not of others.
-    patient = " ".join(cells.get(("about", "patient"), name).casefold().split()).lstrip("0")
+    patient = " ".join(cells.get(("about", "patient"), "").casefold().split()).lstrip("0")
+    if ("about", "patient") not in cells:
+        parts = name.split("/")
+        patient = patient_named(parts[:-1] if sequence_named(parts[-1].split(".")[0]) else parts)
     return Case(name, patient, images, drawings, split, cells.get(("about", "group"), ""))
 
 

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from brainseg.cohort.case import Case, Cohort, Drawing, Picks, Source
+from brainseg.cohort.patients import patient_named
 from brainseg.errors import BrainSegError
+from brainseg.names import label_numbers
 from brainseg.networks.nnunet_card import read_dataset
 from brainseg.tasks import Task
 
@@ -11,7 +13,10 @@ from brainseg.tasks import Task
 def nnunet_cohort(task: Task, root: Path, picks: Picks) -> Cohort:
     try:
         dataset = read_dataset(root, task)
-        ending = dataset["file_ending"]
+        ending, ignored = (
+            dataset["file_ending"],
+            tuple(label_numbers(dataset["labels"].get("ignore", []))),
+        )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BrainSegError(f"{root / 'dataset.json'} is not nnU-Net v2's: {error}.") from error
     labels, cohort = picks.labels or dataset["structures"], Cohort()
@@ -23,7 +28,7 @@ def nnunet_cohort(task: Task, root: Path, picks: Picks) -> Cohort:
                 for number, sequence in enumerate(dataset["channels"])
             }
             label_map = root / f"labels{part}" / f"{name}{ending}"
-            drawings = {k: [Drawing(label_map, labels=tuple(v))] for k, v in labels.items()}
+            drawings = {k: [Drawing(label_map, "", tuple(v), ignored)] for k, v in labels.items()}
             if label_map.exists() or not split:
-                cohort.cases.append(Case(name, name.casefold(), images, drawings, split))
+                cohort.cases.append(Case(name, patient_named([name]), images, drawings, split))
     return cohort

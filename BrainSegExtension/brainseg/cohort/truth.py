@@ -1,6 +1,5 @@
 """A case's contours as masks on its T1c, for each rater and by majority vote."""
 
-import hashlib
 from collections.abc import Callable
 from functools import cache, reduce
 from operator import or_
@@ -9,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from brainseg import atlas
+from brainseg.align.anatomy import Anatomy
 from brainseg.align.grids import Grid, image_of, in_lps_order
 from brainseg.align.head import find_head
 from brainseg.align.planning import register_to
 from brainseg.align.rigid import moved
 from brainseg.atlas import Matrix
+from brainseg.catalogue import structure_for
 from brainseg.cohort.case import Case, Drawing, Source
 from brainseg.errors import BrainSegError
 from brainseg.networks.card import BUNDLED_MODELS
@@ -23,8 +25,8 @@ from brainseg.read.dicom_series import DicomSeries
 from brainseg.read.image_file import read_image_file
 from brainseg.read.rtstruct import read_rtstruct
 from brainseg.read.scan import Scan, read_series
-from brainseg.structures.masks import mask_on, volume_cm3
-from brainseg.tasks import title_of
+from brainseg.structures.masks import cropped, mask_on, volume_cm3
+from brainseg.tasks import Task, title_of
 
 Raters = dict[str, sitk.Image]
 
@@ -40,8 +42,7 @@ def rater_masks(case: Case, t1c: Scan, run: Runner) -> dict[str, Raters]:
                 raise BrainSegError("A structure set needs its T1c as DICOM.")
             return t1c.series, np.eye(4)
         series, image = read_series(source), in_lps_order(t1c.image)
-        finder = load_model(BUNDLED_MODELS / "anatomy")
-        anatomy = find_head(image, finder, run, title_of("t1c"))
+        finder, anatomy = load_model(BUNDLED_MODELS / "anatomy"), head_in(t1c, run)
         title = "series that the contours were drawn on"
         return series, register_to(series.read_image(), title, image, anatomy, finder, run)[0]
 
@@ -60,6 +61,13 @@ def rater_masks(case: Case, t1c: Scan, run: Runner) -> dict[str, Raters]:
                     else drawing.rater
                 )
                 raters[rater] = mask_on(grid, mask, key)
+    for key, raters in masks.items():
+        marked = [mask for mask in raters.values() if volume_cm3(mask)]
+        if len(marked) > 1 and not volume_cm3(sitk.NaryAdd(marked) > 1):
+            raise BrainSegError(
+                f"Its {len(marked)} contours of '{key}' do not overlap, so they are not raters of "
+                "one lesion. Keep one, or join them."
+            )
     return masks
 
 
@@ -67,6 +75,8 @@ def _from_file(drawing: Drawing, read_labels: Callable[[Path], sitk.Image]) -> s
     if not drawing.labels:
         return read_image_file(drawing.path)
     labels = read_labels(drawing.path)
+    if np.isin(sitk.GetArrayViewFromImage(labels), drawing.undrawn_labels).any():
+        raise BrainSegError(f"{drawing.path.name} is only partly drawn: it has the label 'ignore'.")
     inside = np.isin(sitk.GetArrayViewFromImage(labels), drawing.labels)
     return image_of(inside.astype(np.uint8), Grid.of(labels).to_patient)
 
@@ -91,8 +101,19 @@ def majority(raters: Raters) -> sitk.Image:
     return sitk.NaryAdd(list(raters.values())) > len(raters) // 2
 
 
-def fingerprint(t1c: sitk.Image) -> str:
-    """The same for one image in any file format or axis order."""
-    ordered = in_lps_order(t1c)
-    some = sitk.GetArrayViewFromImage(ordered)[::2, ::3, ::3].astype(np.float32)
-    return hashlib.sha256(some.tobytes()).hexdigest()[:16]
+def head_in(t1c: Scan, run: Runner) -> Anatomy:
+    finder = load_model(BUNDLED_MODELS / "anatomy")
+    return find_head(in_lps_order(t1c.image), finder, run, title_of("t1c"))
+
+
+def is_paired(task: Task, key: str) -> bool:
+    """Clinicians contour an organ such as the cochlea on the treated side only."""
+    return task.key == "vs" and structure_for(key).role == "other"
+
+
+def undrawn_side(truth: sitk.Image, anatomy: Anatomy) -> float:
+    """The sign of the standard x on which a paired structure was left out; 0 if on neither."""
+    if not volume_cm3(truth):
+        return 0
+    across = atlas.apply(np.linalg.inv(anatomy.pose), Grid.of(cropped(truth)).corners)[:, 0]
+    return -float(np.sign(across[0])) if across.min() * across.max() > 0 else 0

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
+from brainseg.align.anatomy import Anatomy
 from brainseg.align.grids import Grid
 from brainseg.batch import result_folders
 from brainseg.cohort.case import Case, Cohort, Picks, listed
 from brainseg.cohort.find import find_cohort
-from brainseg.cohort.truth import Raters, fingerprint, majority, rater_masks
+from brainseg.cohort.truth import Raters, head_in, is_paired, majority, rater_masks, undrawn_side
 from brainseg.errors import BrainSegError, CannotJudgeError
 from brainseg.evaluation.metrics import compare
 from brainseg.evaluation.page import write_evaluation
@@ -23,8 +24,8 @@ from brainseg.networks.card import model_folder, read_card
 from brainseg.pipeline import segment
 from brainseg.predict.device import Runner, choose_device
 from brainseg.read.drawn import read_drawn
-from brainseg.read.scan import Scan, StrPath, read_scans
-from brainseg.structures.masks import cropped, mask_on, pieces_of, volume_cm3
+from brainseg.read.scan import Scan, StrPath, fingerprint, read_scans
+from brainseg.structures.masks import cropped, keep_pieces, mask_on, pieces_of, volume_cm3
 from brainseg.tasks import Task, get_task
 from brainseg.write.folder import replacing_folder
 from brainseg.write.html import Markup, joined, swatch, tag
@@ -104,6 +105,8 @@ def evaluate_cases(
                 if not (raters := rater_masks(case, t1c, run)):
                     raise BrainSegError("Nothing is drawn in it.")
                 drawn = {c.title: _masks_of(c, task, case, t1c, device) for c in candidates}
+                for key in (key for key in raters if is_paired(task, key)):
+                    _keep_drawn_side(key, majority(raters[key]), drawn, head_in(t1c, run))
             except BrainSegError as error:
                 evaluation.problems.append((case.name, str(error)))
                 continue
@@ -143,14 +146,28 @@ def _masks_of(candidate: Candidate, task: Task, case: Case, t1c: Scan, device: s
         if not folder.exists():
             keys = [structure.key for structure in task.structures]
             return dict.fromkeys(keys, grid.blank()), "There is no result for this case."
-        return {key: mask_on(grid, m, key) for key, m in read_drawn(folder).masks.items()}, ""
+        drawn, own = read_drawn(folder), fingerprint(t1c.image)
+        if drawn.summary.get("t1c_fingerprint", own) != own:
+            raise BrainSegError(f"The result in {folder} is of another image.")
+        return {key: mask_on(grid, mask, key) for key, mask in drawn.masks.items()}, ""
     card = read_card(folder, task)
     try:
         return segment(
             task.key, case.inputs_for(task, card.inputs), model=folder, device=device
         ).masks, ""
     except CannotJudgeError as error:
-        return dict.fromkeys(card.outputs, grid.blank()), str(error)
+        by_rule = [key for key in ("p", "q") if key in task.sequences and key in case.available]
+        return dict.fromkeys([*card.outputs, *by_rule], grid.blank()), str(error)
+
+
+def _keep_drawn_side(key: str, truth: sitk.Image, drawn: dict[str, _Drawn], head: Anatomy) -> None:
+    left_out = {1: "left", -1: "right"}.get(int(undrawn_side(truth, head)))
+    for masks, _ in drawn.values():
+        if key in masks:
+            both = sitk.Cast(masks[key], sitk.sitkFloat32)
+            masks[key] = (
+                keep_pieces(both, lambda part, _: head.side_of(part.centre) != left_out) > 0
+            )
 
 
 def _scores(

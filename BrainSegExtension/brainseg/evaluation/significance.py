@@ -19,6 +19,7 @@ from brainseg.evaluation.scores import (
 )
 
 _FEWEST = 3
+_WORST = 1e9
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,13 @@ def _of_models(scores: list[Score], models: list[str]) -> Iterator[_Wanted]:
         ]
         for metric in ("dice", "hd95_mm", "absolute_volume_error_percent"):
             rows = [values_of(pair, metric) for pair in pairs if with_a_lesion(pair)]
-            samples = [[row[at] for row in rows if math.isfinite(sum(row))] for at in (0, 1)]
-            yield "Wilcoxon signed-rank", stats.wilcoxon, metric, f"{first} and {second}", samples
-            yield "paired t", stats.ttest_rel, metric, f"{first} and {second}", samples
+            # A miss has no distance. By rank it is the worst; a t-test can only leave it out.
+            ranked = [[min(row[at], _WORST) for row in rows] for at in (0, 1)]
+            finite = [[row[at] for row in rows if math.isfinite(sum(row))] for at in (0, 1)]
+            between, missed = f"{first} and {second}", len(rows) - len(finite[0])
+            yield "Wilcoxon signed-rank", stats.wilcoxon, metric, between, ranked
+            between += f", without {missed} cases with an empty mask" if missed else ""
+            yield "paired t", stats.ttest_rel, metric, between, finite
 
 
 def _of_raters(scores: list[Score], models: list[str]) -> Iterator[_Wanted]:

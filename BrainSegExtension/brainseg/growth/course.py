@@ -106,8 +106,9 @@ def _motions(visits: list[Visit], run: Runner) -> list[Matrix | None]:
 
 def _notes(visits: list[Visit]) -> list[str]:
     notes = [f"{v.date}: {finding['message']}" for v in visits for finding in v.summary["findings"]]
-    if not (all(v.header for v in visits) or all(v.result for v in visits)):
-        notes.append("Nothing in these files shows that they are all of one patient.")
+    if not all(visit.header for visit in visits):
+        proof = "Only anatomy" if all(visit.result for visit in visits) else "Nothing in the files"
+        notes.append(f"{proof} shows that these exams are all of one patient.")
     if any(visit.pose is None for visit in visits):
         notes.append(
             "A result does not say how its head lay, so lesions are matched by side alone."

@@ -73,14 +73,15 @@ def measure_visits(
         for number, (visit, motion) in enumerate(zip(visits, motions, strict=True))
         for part in _parts(key, number, visit, np.eye(4) if motion is None else motion)
     ]
-    measurements: list[Measurement] = []
-    for side in atlas.SIDES:
-        own = [part for part in parts if part.side == side]
-        tracks = [own] if by_side or any(m is None for m in motions) else _tracks(own)
-        named = {f"{side} {n}": track for n, track in enumerate(tracks, 1) if len(tracks) > 1}
-        for name, track in ({side: own} | named).items() if own else ():
-            measurements += _course(key, name, side, track, visits)
-    return measurements
+    if by_side or any(motion is None for motion in motions):
+        tracks = {side: [part for part in parts if part.side == side] for side in atlas.SIDES}
+    else:  # matched first, since a lesion on the midline may change its side
+        tracks, matched = {}, _tracks(parts)
+        for side in atlas.SIDES:
+            own = [t for t in matched if max(t, key=lambda part: part.radius_mm).side == side]
+            tracks[side] = [part for track in own for part in track]
+            tracks |= {f"{side} {n}": track for n, track in enumerate(own, 1) if len(own) > 1}
+    return [m for name, track in tracks.items() if track for m in _course(key, name, track, visits)]
 
 
 def _parts(key: str, number: int, visit: Visit, motion: Matrix) -> Iterator[_Part]:
@@ -122,13 +123,13 @@ def _tracks(parts: list[_Part]) -> list[list[_Part]]:
 
 
 def _course(
-    key: str, name: str, side: str, track: list[_Part], visits: Sequence[Visit]
+    key: str, name: str, track: list[_Part], visits: Sequence[Visit]
 ) -> Iterator[Measurement]:
     earlier: list[tuple[datetime.date, float]] = []
     for number, visit in enumerate(visits):
         masks = [part.mask for part in track if part.visit == number]
         unjudged = any(
-            f["code"] == "side_not_judged" and side in f["message"]
+            f["code"] == "side_not_judged" and name in f["message"]
             for f in visit.summary["findings"]
         )
         if key not in visit.masks or (unjudged and not masks):

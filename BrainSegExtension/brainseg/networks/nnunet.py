@@ -94,7 +94,9 @@ class NnUNet(Network):
         try:
             with _quietly():
                 self._parts = self._build(folder)
-        except (KeyError, TypeError, ValueError, RuntimeError, ImportError) as error:
+        except ImportError as error:
+            raise BrainSegError(f"nnunetv2 is not installed properly: {error}.") from error
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise BrainSegError(
                 f"The weights in {folder} do not fit its plans.json. A trainer with a network of "
                 "its own is not supported."
@@ -113,7 +115,8 @@ class NnUNet(Network):
         _check_plans(plans, configuration, folder)
         with torch.device("meta"):  # so that plans cannot ask for more than the weights hold
             network = get_network_from_plans(
-                configuration.network_arch_class_name,
+                # Where nnU-Net looks for this network of older plans, it no longer is.
+                configuration.network_arch_class_name.replace(".residual_unet.", ".unet."),
                 configuration.network_arch_init_kwargs,
                 configuration.network_arch_init_kwargs_req_import,
                 len(dataset.get("channel_names") or dataset["modality"]),

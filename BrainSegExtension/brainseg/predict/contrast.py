@@ -18,6 +18,10 @@ Values = NDArray[np.float32]
 _BRAIN = (Region.CEREBRUM, Region.CEREBELLUM, Region.BRAINSTEM)
 _BRIGHT_VEIN = 1.25
 _ENHANCED_SHARE = 0.012
+# On the left: amygdala, insula and medial frontal cortex; and the frontal white matter.
+_GREY = [(20, -24, 16), (37, -33, 33), (5, -66, 42)]
+_WHITE = [(28, -42, 55), (20, -60, 37), (17, -71, 48)]
+_GREY_AS_ON_FLAIR = 1.1
 
 
 def _fluid_range(head: Anatomy) -> tuple[float, float]:
@@ -60,6 +64,28 @@ def check_t1_weighted(head: Anatomy) -> None:
         raise CannotJudgeError(
             "The image given as T1 with contrast is not T1-weighted: its fluid is not darker than "
             "the brain. It may be a T2 or a CT."
+        )
+
+
+def check_not_flair(job: Job) -> None:
+    """A FLAIR has dark fluid too, but its grey matter is brighter than its white."""
+    head = job.anatomy
+    points = atlas.apply(np.linalg.inv(head.atlas_to_patient), head.grid.points())
+    in_brain = head.regions[Region.CEREBRUM] > 0.5
+    points, values = points[in_brain], head.values[in_brain] - head.air_level
+    points[:, 0] = np.abs(points[:, 0])
+    grey, white = (
+        values[np.any([np.square(points - place).sum(1) < 25 for place in places], 0)]
+        for places in (_GREY, _WHITE)
+    )
+    if (
+        min(len(grey), len(white)) > 40
+        and np.median(grey) > _GREY_AS_ON_FLAIR * np.median(white)
+        and not shows_contrast_agent(job.images["t1c"], head)
+    ):
+        raise CannotJudgeError(
+            "The image given as T1 with contrast looks like a FLAIR: its grey matter is brighter "
+            "than its white matter, and no contrast agent shows."
         )
 
 

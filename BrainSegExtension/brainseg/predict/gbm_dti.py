@@ -2,12 +2,13 @@
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import NDArray
 
 from brainseg.align.grids import Grid, Volume, image_of, values_on
 from brainseg.align.rigid import Registration
 from brainseg.atlas import Matrix, Region
 from brainseg.errors import CannotJudgeError
-from brainseg.predict.glioma import judged_views, tissue_maps
+from brainseg.predict.glioma import WIDEST_GAP_MM, judged_views, tissue_maps
 from brainseg.predict.job import Job, Prediction
 from brainseg.predict.price_rule import Brain, price_regions
 from brainseg.result import Finding
@@ -15,6 +16,7 @@ from brainseg.structures.masks import enclosed_by, keep_pieces
 
 __all__ = ["judged_views", "predict"]
 _LEAST_COVERED = 0.95
+_RINGED_SHARE = 0.6
 
 
 def predict(job: Job) -> Prediction:
@@ -22,13 +24,18 @@ def predict(job: Job) -> Prediction:
     grid, maps, findings = tissues.grid, dict(tissues.maps), tissues.findings
     if "p" not in job.images and "p" in job.model.card.inputs:
         maps = {key: values for key, values in maps.items() if key not in ("p", "q")}
-    if not tissues.published and maps.keys() >= {"cavity", "core", "flair"}:
-        maps |= _with_necrosis_in_core(maps, grid)
     unwanted = ["enhancing", "cavity"]
-    if "cavity" in maps and (maps["cavity"] > 0.5).sum() * grid.spacing[0] ** 3 > 1000:
-        unwanted.remove("cavity")  # a GTV needs it
-        message = "Part of the lesion looks like a resection cavity, and is drawn as one."
-        findings.append(Finding("cavity_seen", message))
+    if "cavity" in maps and (maps["cavity"] > 0.5).any():
+        if not tissues.published and maps.keys() >= {"core", "flair"}:
+            maps |= _with_necrosis_in_core(maps, grid)
+        marked = maps["cavity"] > 0.5
+        if marked.sum() * grid.spacing[0] ** 3 > 1000:
+            # Beside the tumour, a GTV needs it. Elsewhere it is more often a wide fluid space.
+            in_lesion = "core" in maps and (_near(marked, grid) & (maps["core"] > 0.5)).any()
+            unwanted = unwanted[:1] if in_lesion else unwanted
+            outcome = "is drawn as one" if in_lesion else "was left out of every structure"
+            message = f"Something looks like a resection cavity, and {outcome}."
+            findings.append(Finding("cavity_seen", message))
     by_rule: list[str] = [key for key in ("p", "q") if key not in maps and key in job.images]
     if by_rule and not maps.keys() >= {"core", "flair"}:
         by_rule = []  # the rule starts from both
@@ -62,15 +69,18 @@ def predict(job: Job) -> Prediction:
 
 def _with_necrosis_in_core(maps: dict[str, Volume], grid: Grid) -> dict[str, Volume]:
     """This task is for unoperated tumours, so a "cavity" that the core rings is necrosis."""
-    if not (maps["cavity"] > 0.5).any():
-        return {}
     core = image_of((maps["core"] > 0.5).astype(np.uint8), grid.to_patient)
-    ringed = sitk.GetArrayFromImage(enclosed_by(core, 6.0)) > 0
+    ringed = sitk.GetArrayFromImage(enclosed_by(core, WIDEST_GAP_MM)) > 0
     cavity = image_of(maps["cavity"], grid.to_patient)
-    kept = keep_pieces(cavity, lambda _, inside: ringed[inside].mean() < 0.9)
-    necrosis = maps["cavity"] * ringed * (sitk.GetArrayFromImage(kept) <= 0.5)
-    tumour = {key: (maps[key] + necrosis).clip(0, 1) for key in ("core", "flair")}
-    return tumour | {"cavity": sitk.GetArrayFromImage(kept)}
+    kept = keep_pieces(cavity, lambda _, inside: ringed[inside].mean() < _RINGED_SHARE)
+    left = sitk.GetArrayFromImage(kept)
+    necrosis = (maps["cavity"] - left * ~ringed) * ~_near(left > 0.5, grid)
+    return {key: (maps[key] + necrosis).clip(0, 1) for key in ("core", "flair")} | {"cavity": left}
+
+
+def _near(mask: NDArray[np.bool_], grid: Grid) -> NDArray[np.bool_]:
+    image = image_of(mask.astype(np.uint8), grid.to_patient)
+    return sitk.GetArrayFromImage(sitk.BinaryDilate(image, [2, 2, 2])) > 0
 
 
 def _check_is_p(p: Volume, brain: Brain) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from brainseg.align.grids import Grid, Volume, image_of, values_on
 from brainseg.errors import CannotJudgeError
 from brainseg.predict.contrast import (
+    check_not_flair,
     check_not_swapped,
     check_t1_weighted,
     mistaken_sequences,
@@ -22,7 +23,7 @@ from brainseg.structures.masks import Piece, enclosed_by, keep_pieces, volume_cm
 from brainseg.tasks import title_of
 
 _THICKEST_SLICE_MM = 8.0
-_WIDEST_GAP_MM = 15.0
+WIDEST_GAP_MM = 15.0
 _WHOLE_BRAIN_CM3 = 850
 _SPACING_MM = 1.5
 # The smallest part of each structure that is kept, and the confidence that its best quarter needs.
@@ -54,7 +55,7 @@ def predict(job: Job) -> Prediction:
     if not tissues.published and maps.keys() >= {"cavity", "enhancing", "core"}:
         # After treatment, the network takes oedema for the non-enhancing core of its labels.
         walls = ((maps["enhancing"] > 0.5) | (maps["cavity"] > 0.5)).astype(np.uint8)
-        within = enclosed_by(image_of(walls, tissues.grid.to_patient), _WIDEST_GAP_MM)
+        within = enclosed_by(image_of(walls, tissues.grid.to_patient), WIDEST_GAP_MM)
         maps["core"] = np.maximum(maps["core"] * sitk.GetArrayFromImage(within), maps["enhancing"])
     return Prediction(tissues.on(job.grid, maps), tissues.findings)
 
@@ -102,6 +103,7 @@ def judged_views(job: Job) -> tuple[dict[str, View], list[Finding]]:
         view.channels[names.index(name)] = np.nan
         del samples[name]
     check_not_swapped(job, samples)
+    check_not_flair(job)
     return {"brain": view}, findings
 
 

@@ -8,7 +8,7 @@ from brainseg import atlas
 from brainseg.align.grids import Grid, image_of, resample, values_on
 from brainseg.atlas import Region
 from brainseg.errors import CannotJudgeError
-from brainseg.predict.contrast import check_t1_weighted, shows_contrast_agent
+from brainseg.predict.contrast import check_not_flair, check_t1_weighted, shows_contrast_agent
 from brainseg.predict.job import Job, Prediction
 from brainseg.predict.published import published_probabilities
 from brainseg.predict.views import View, canal_view, probabilities_in
@@ -64,6 +64,7 @@ def judged_views(job: Job) -> tuple[dict[str, View], list[Finding]]:
     """Each canal that the image shows, by side. Refuses an image that cannot be judged."""
     findings = _check_slices(job)
     check_t1_weighted(job.anatomy)
+    check_not_flair(job)
     seen = [side for side in atlas.SIDES if _shows_canal(job, side)]
     if not (seen and job.anatomy.level(Region.BRAINSTEM, Region.CEREBELLUM) > 0):
         raise CannotJudgeError(

@@ -1,7 +1,9 @@
 """One DICOM series: where its slices lie, and their pixels."""
 
+import tempfile
 import warnings
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -177,16 +179,22 @@ class DicomSeries:
         return image_of(volume, to_patient)
 
 
+def read_dataset(path: Path, **options: Any) -> Dataset:
+    """With its transfer syntax, which a bare data set does not state."""
+    dataset = pydicom.dcmread(path, force=True, **options)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit = dataset.original_encoding[0]
+        dataset.file_meta.TransferSyntaxUID = (
+            uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        )
+    return dataset
+
+
 def stored_values(path: Path) -> NDArray[Any]:
     """A file's (frame, row, column) values, before any rescale."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            dataset = pydicom.dcmread(path, force=True)
-            if "TransferSyntaxUID" not in dataset.file_meta:
-                implicit = dataset.original_encoding[0]
-                dataset.file_meta.TransferSyntaxUID = (
-                    uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-                )
+            dataset = read_dataset(path)
             if dataset.file_meta.TransferSyntaxUID.is_compressed:
                 values = _decompressed(path, dataset)
             else:
@@ -201,7 +209,12 @@ def stored_values(path: Path) -> NDArray[Any]:
 
 def _decompressed(path: Path, dataset: Dataset) -> NDArray[Any]:
     """GDCM, inside SimpleITK, needs no plug-ins. It applies the first frame's rescale to all."""
-    values = sitk.GetArrayFromImage(sitk.ReadImage(for_itk(path), imageIO="GDCMImageIO"))
+    inverted = dataset.get("PhotometricInterpretation") == "MONOCHROME1"
+    with tempfile.TemporaryDirectory(prefix="brainseg-") if inverted else nullcontext() as scratch:
+        if scratch:  # GDCM would invert these values, which are only to be shown inverted
+            dataset.PhotometricInterpretation = "MONOCHROME2"
+            dataset.save_as(path := Path(scratch, "plain.dcm"))
+        values = sitk.GetArrayFromImage(sitk.ReadImage(for_itk(path), imageIO="GDCMImageIO"))
     slope, intercept = next((item.rescale for item in slices_of(path, dataset)), (1, 0))
     return (
         values

@@ -9,10 +9,11 @@ from typing import Any
 import SimpleITK as sitk
 
 from brainseg.align.grids import Grid, resample
-from brainseg.catalogue import STRUCTURES, structure_key
+from brainseg.catalogue import STRUCTURES
 from brainseg.errors import BrainSegError
 from brainseg.read.image_file import image_stem, is_image_file, read_any_file, read_image_file
 from brainseg.result import RESULT_FORMAT_VERSION
+from brainseg.site_settings import load_site
 from brainseg.structures.masks import volume_cm3
 
 SEGMENTATION_FILE = "segmentation.seg.nrrd"
@@ -35,7 +36,7 @@ def read_drawn(path: Path) -> Drawn:
         return Drawn(_segments(path), summary)
     folder = path / "masks" if (path / "masks").is_dir() else path
     files = [file for file in sorted(folder.iterdir()) if is_image_file(file)]
-    masks = {structure_key(image_stem(file)): read_image_file(file) for file in files}
+    masks = {load_site().key_named(image_stem(file)): read_image_file(file) for file in files}
     if not masks or len(masks) < len(files):
         raise BrainSegError(f"{folder} must hold one mask file for each structure.")
     if folder != path and (path / SEGMENTATION_FILE).exists():
@@ -65,7 +66,7 @@ def _segments(path: Path) -> dict[str, sitk.Image]:
             for name in ("ID", "Name", "Layer", "LabelValue")
             if image.HasMetaDataKey(f"Segment{number}_{name}")
         }
-        key = fields["ID"] if fields["ID"] in STRUCTURES else structure_key(fields["Name"])
+        key = fields["ID"] if fields["ID"] in STRUCTURES else load_site().key_named(fields["Name"])
         if key in masks:
             raise BrainSegError(f"{path} has two segments for '{key}'. Rename or merge them.")
         layer = image

@@ -1,5 +1,6 @@
 """Any image argument becomes a `Scan`."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from brainseg import limits
-from brainseg.align.grids import image_of, index_to_patient
+from brainseg.align.grids import image_of, in_lps_order, index_to_patient
 from brainseg.errors import BrainSegError, CannotJudgeError
 from brainseg.read.dicom_folder import check_same_patient, choose_series, find_series, series_at
 from brainseg.read.dicom_series import DicomSeries
@@ -128,3 +129,10 @@ def _checked(image: sitk.Image, title: str) -> sitk.Image:
             "a head. Its voxel spacing may be in the wrong unit."
         )
     return image
+
+
+def fingerprint(t1c: sitk.Image) -> str:
+    """The same for one image in any file format or axis order."""
+    ordered = in_lps_order(t1c)
+    some = sitk.GetArrayViewFromImage(ordered)[::2, ::3, ::3].astype(np.float32)
+    return hashlib.sha256(some.tobytes()).hexdigest()[:16]

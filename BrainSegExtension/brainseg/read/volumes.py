@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
+from pydicom import uid
 
 from brainseg import limits
 from brainseg.align.grids import Grid
 from brainseg.errors import BrainSegError
 from brainseg.read.dicom_folder import choose_series
-from brainseg.read.dicom_series import DicomSeries
+from brainseg.read.dicom_series import DicomSeries, read_dataset
 from brainseg.read.image_file import image_stem, read_any_file
 from brainseg.read.scan import ImageSource, image_file_in, place_of, series_in
 
@@ -80,21 +81,17 @@ def _from_dicom(series: DicomSeries) -> Volumes:
         files = Path(scratch, "dicom")
         files.mkdir()
         for number, path in enumerate(dict.fromkeys(item.path for item in series.unsorted)):
-            (files / f"{number}.dcm").write_bytes(path.read_bytes())
-        command = [
-            dcm2niix.bin,
-            "-g",
-            "i",
-            "-b",
-            "n",
-            "-z",
-            "n",
-            "-f",
-            "series",
-            "-o",
-            scratch,
-            str(files),
-        ]
+            if (
+                series.header.file_meta.get("TransferSyntaxUID")
+                == uid.DeflatedExplicitVRLittleEndian
+            ):
+                dataset = read_dataset(path)  # dcm2niix cannot inflate
+                dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+                dataset.save_as(files / f"{number}.dcm")
+            else:
+                (files / f"{number}.dcm").write_bytes(path.read_bytes())
+        options = ("-g", "i", "-b", "n", "-z", "n", "-f", "series", "-o")
+        command = [dcm2niix.bin, *options, scratch, str(files)]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         made = [path for path in Path(scratch).glob("*.nii") if not path.stem.endswith("_ADC")]
         if done.returncode or len(made) != 1:

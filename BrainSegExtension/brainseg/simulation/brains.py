@@ -81,15 +81,6 @@ def glioma_brain(glioma: Glioma, canvas: Canvas) -> Brain:
     return _inside_a_skull(brain, inside, canvas) if canvas.chance.happens(0.75) else brain
 
 
-def with_other_contrast(brain: Brain, canvas: Canvas) -> Brain:
-    """Each part of the tumour stands out more or less than it did, unevenly, in each sequence."""
-    chance = canvas.chance
-    parts = torch.stack([brain.flair - brain.core, brain.core - brain.enhancing, brain.enhancing])
-    parts = blur(parts, (0.7, 0.7, 0.7)) * (1 + 0.5 * canvas.field(20))
-    gains = torch.tensordot(0.17 * chance.noise((len(SEQUENCES), 3)).clamp(-2, 2), parts, 1)
-    return replace(brain, images=(brain.images + gains * (brain.images - 1)).clamp_min(0))
-
-
 def _inside_a_skull(brain: Brain, inside: Tensor, canvas: Canvas) -> Brain:
     """The gliomas came stripped. Give back what a generous mask lets in: fluid, dura and marrow."""
     draw = canvas.chance.uniform

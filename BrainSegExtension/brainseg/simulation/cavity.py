@@ -25,8 +25,6 @@ class Resection:
     air: bool
     lobectomy: bool = False
     """Wide open to the skull, with CSF-like fluid and a ragged wall."""
-    collapsed: bool = False
-    """Small and flattened, as months after surgery."""
 
 
 def random_site(chance: Chance) -> Matrix:
@@ -86,9 +84,6 @@ def _cavity_depth(brain: Brain, resection: Resection, canvas: Canvas) -> Tensor:
         # The wall follows what is left of the gyri.
         sulci = (1 - blur(brain.images[0], (1, 1, 1))).clamp(-0.2, 0.6)
         return depth + chance.uniform(0, 2) * canvas.field(7) + chance.uniform(0, 8) * sulci
-    if resection.collapsed:
-        radii = chance.within((3, 5, 7), (7, 11, 17))
-        return bent.ellipsoid_depth(resection.centre, radii, chance.rotation(90))
     radius = chance.uniform(6, 27) if not resection.of_the_tumour else chance.uniform(5, 20)
     depth = bent.ellipsoid_depth(
         resection.centre, radius * chance.near((1, 1, 1), 0.22), chance.rotation(90)

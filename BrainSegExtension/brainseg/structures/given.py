@@ -9,12 +9,13 @@ import SimpleITK as sitk
 
 from brainseg.align.anatomy import Anatomy
 from brainseg.align.grids import Grid
-from brainseg.catalogue import Structure, structure_key
+from brainseg.catalogue import Structure
 from brainseg.errors import BrainSegError
 from brainseg.networks.card import ModelCard
 from brainseg.read.scan import Scan, read_mask
 from brainseg.result import Finding, Result
-from brainseg.structures.masks import mask_on
+from brainseg.site_settings import load_site
+from brainseg.structures.masks import mask_on, volume_cm3
 from brainseg.structures.review import measure
 from brainseg.tasks import Task
 
@@ -22,25 +23,33 @@ _SAME_POSE_MM = 2.0
 # These speak of the masks or the grids, and are found again from how things now stand.
 _MEASURED_AGAIN = (
     "implausible_volume", "cut_by_field_of_view", "several_gtv_parts", "identity_unconfirmed",
+    "outside_gtv",
 )  # fmt: skip
 
 
 def named_masks(
     task: Task, masks: Mapping[Any, Any], summary: Mapping[str, Any] | None = None
 ) -> dict[Structure, sitk.Image]:
-    """A mask that comes by name may have been edited, and is marked so."""
+    """A mask that comes by name counts as edited, unless it is a target that is as it was made."""
     drafted = (summary or {}).get("structures", {})
     by_rule = [key for key, about in drafted.items() if about["method"] == "rule-based"]
     named = {}
     for name, source in masks.items():
-        structure = name
+        structure, mask = name, read_mask(source)
         if isinstance(name, str):
-            (structure,) = task.drawn([structure_key(name)], by_rule)
-            structure = replace(structure, algorithm="SEMIAUTOMATIC")
-        named[structure] = read_mask(source)
+            (structure,) = task.drawn([load_site().key_named(name)], by_rule)
+            about = drafted.get(structure.key, {})
+            if about.get("method") != "margin" or _differs(about, mask):
+                structure = replace(structure, algorithm="SEMIAUTOMATIC")
+        named[structure] = mask
     if len({structure.key for structure in named}) < len(masks) or not named:
         raise BrainSegError("Give each structure once, and at least one.")
     return named
+
+
+def _differs(about: Mapping[str, Any], mask: sitk.Image) -> bool:
+    rounding = 6e-5 * (len(about["lesions"]) + 1) + 1e-6 * about["volume_cm3"]
+    return bool(abs(about["volume_cm3"] - volume_cm3(mask)) > rounding)
 
 
 def given_result(

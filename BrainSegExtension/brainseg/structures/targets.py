@@ -1,20 +1,56 @@
 """GTV, CTV and PTV for glioblastoma, from the structures as they stand."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import reduce
+from itertools import combinations, product
 from operator import or_
 
 import SimpleITK as sitk
 
 from brainseg.align.grids import Grid
+from brainseg.catalogue import Structure
 from brainseg.errors import BrainSegError
 from brainseg.extras import Preset
+from brainseg.result import Finding
 from brainseg.structures.barriers import Barriers, reachable
 from brainseg.structures.margins import distance_from, grown, within
-from brainseg.structures.masks import mask_on, volume_cm3, without_holes
+from brainseg.structures.masks import cropped, mask_on, pieces_of, volume_cm3, without_holes
 
-GROSS = ("cavity", "core", "enhancing")
 _P_REGION_MARGIN_MM = 5.0
+
+
+def gross_among(structures: Sequence[Structure]) -> list[Structure]:
+    """What a GTV is made of: the cavity, the tumour, and any further GTV that a user drew."""
+    return [
+        s
+        for s in structures
+        if s.key in ("cavity", "core", "enhancing")
+        or (s.role, s.interpreted_type) == ("other", "GTV")
+    ]
+
+
+def review_targets(
+    structures: Sequence[Structure], masks: dict[str, sitk.Image], with_oedema: bool = False
+) -> list[Finding]:
+    """Targets may be edited, or older than their sources. Refuses one that misses the tumour."""
+    findings, titles = [], {s.key: s.title for s in structures}
+    for phase in ("", "_boost"):
+        chain = [key for volume in ("gtv", "ctv", "ptv") if (key := volume + phase) in masks]
+        sources = [s.key for s in gross_among(structures)]
+        sources += ["flair"] if with_oedema and not phase else []
+        for inner, outer in [*product(sources, chain), *combinations(chain, 2)]:
+            if missed := volume_cm3(masks[inner] > masks[outer]):
+                message = f"{missed:.3g} cm³ of {titles[inner]} lies outside {titles[outer]}."
+                if not outer.startswith("gtv"):
+                    raise BrainSegError(
+                        f"{message} Correct one of them, or remove the targets and make them again."
+                    )
+                findings.append(Finding("outside_gtv", message))
+    gtv = masks.get("gtv")
+    if gtv is not None and volume_cm3(gtv) and (parts := len(pieces_of(cropped(gtv))[1])) > 1:
+        message = f"The GTV has {parts} separate parts, each with a margin. Check the smallest."
+        findings.append(Finding("several_gtv_parts", message))
+    return findings
 
 
 class Targets:
@@ -23,17 +59,18 @@ class Targets:
     def __init__(
         self,
         masks: dict[str, sitk.Image],
+        gross_keys: Sequence[str],
         preset: Preset,
         barriers: Barriers,
         dti_guided: bool = False,
         keep: Collection[str] = (),
     ) -> None:
-        if missing := {*keep, *["flair"] * preset.with_oedema, *["p"] * dti_guided} - masks.keys():
+        if missing := {*["flair"] * preset.with_oedema, *["p"] * dti_guided} - masks.keys():
             raise BrainSegError(f"These targets need the structure '{min(missing)}' as well.")
         self._preset, self._barriers = preset, barriers
         self._kept = {key: masks[key] for key in keep}
         # With the necrosis that it encloses, which a rater or another model may have left out.
-        gross = without_holes(reduce(or_, (masks[key] for key in GROSS if key in masks)))
+        gross = without_holes(reduce(or_, (masks[key] for key in gross_keys)))
         phases = (
             {"": gross | masks["flair"], "_boost": gross} if preset.with_oedema else {"": gross}
         )

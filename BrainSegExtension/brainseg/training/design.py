@@ -1,10 +1,10 @@
 """What a run will train, given the options and what the cohort has."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from brainseg.catalogue import structure_key
-from brainseg.cohort.case import Case
+from brainseg.catalogue import STRUCTURES, structure_key
+from brainseg.cohort.case import Case, Picks, key_and_rater
 from brainseg.errors import BrainSegError
 from brainseg.networks.card import ModelCard, model_folder
 from brainseg.networks.model import Model, build_network, load_model, save_model
@@ -28,6 +28,7 @@ class Design:
     """The inputs and outputs of each network, by its folder. Only rahmat2020 has several."""
     start: Model | None = None
     """The model that is fine-tuned, as it was."""
+    passed_over: list[str] = field(default_factory=list)
 
     @property
     def held(self) -> list[str]:
@@ -59,17 +60,32 @@ class Design:
         return replace(recipe, card=replace(recipe.card, training=training))
 
 
-def design_of(task: Task, cases: list[Case], options: Training) -> Design:
+def design_of(task: Task, cases: list[Case], options: Training, picks: Picks) -> Design:
     drawn = dict.fromkeys(key for case in cases for key in case.drawings)
+    picked = {key_and_rater(name)[0] for name in (*picks.rois, *picks.labels)}
+    # An unknown name that only one patient has may hold that patient's own.
+    usual = [
+        key
+        for key in drawn
+        if key in {*STRUCTURES, *picked} or len({c.patient for c in cases if key in c.drawings}) > 1
+    ]
+    design = _design(task, cases, options, list(drawn), usual)
+    unasked = not (options.structures or options.paper_models)
+    return replace(design, passed_over=[key for key in drawn if key not in usual and unasked])
+
+
+def _design(
+    task: Task, cases: list[Case], options: Training, drawn: list[str], usual: list[str]
+) -> Design:
     structures = [structure_key(name) for name in options.structures]
     table = {f"model-{n:02}": papers.RAHMAT_TABLE_1[n] for n in sorted(options.paper_models)}
-    structures = list(dict.fromkeys(structures or [key for _, key in table.values()] or drawn))
+    structures = list(dict.fromkeys(structures or [key for _, key in table.values()] or usual))
     if options.recipe == "ermis2020" and not options.structures and "cavity" in structures:
         structures = ["cavity"]
-    if lacking := [key for key in structures if key not in drawn] or not structures:
+    if (lacking := [key for key in structures if key not in drawn]) or not structures:
         raise BrainSegError(
-            f"No case has a contour{'' if lacking is True else ' for ' + ', '.join(lacking)}. "
-            "Put masks in CASE/masks/KEY.nii.gz, or choose ROIs with --roi."
+            f"No case has a contour of {', '.join(lacking or [s.key for s in task.structures])}. "
+            "Put masks in CASE/masks/KEY.nii.gz, or choose with --structures, --roi or --label."
         )
     inputs = [name.lower() for name in options.inputs] or _usual_inputs(task, cases, options.recipe)
     inputs = list(dict.fromkeys([name for names, _ in table.values() for name in names] or inputs))

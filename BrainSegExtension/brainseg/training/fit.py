@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic
@@ -25,14 +25,15 @@ from brainseg.write.tables import write_csv
 
 _MOST_STEPS_UNCHECKED = 250
 _SAVE_EVERY_S = 120
-_VALIDATION_BATCHES = 8
+_FEWEST_VALIDATION_BATCHES = 8
 
 
 @dataclass(frozen=True)
 class Run(Generic[Data]):
     recipe: Recipe[Data]
     training: Data
-    validation: Data | None
+    validation: Sequence[Data]
+    """Batches are drawn from each in turn."""
     seed: int = 0
     start: Model | None = None
     identity: str = ""
@@ -122,10 +123,13 @@ def _validate(
 ) -> float | None:
     """Adds a point to the learning curve, from the same held-out examples each time."""
     unseen, recipe = None, run.recipe
-    if run.validation is not None:
-        chances = (Chance((1, n), device) for n in range(min(_VALIDATION_BATCHES, recipe.steps)))
+    if held_out := run.validation:
+        count = max(len(held_out), min(_FEWEST_VALIDATION_BATCHES, recipe.steps))
         with torch.no_grad():
-            batches = (draw_batch(recipe, run.validation, chance) for chance in chances)
+            batches = (
+                draw_batch(recipe, held_out[n % len(held_out)], Chance((1, n), device))
+                for n in range(count)
+            )
             unseen = _mean([loss_of(recipe, network.eval(), batch).item() for batch in batches])
         earlier = [loss for _, _, loss in progress.curve if loss is not None]
         if recipe.keeps_best and unseen < min(earlier, default=math.inf):

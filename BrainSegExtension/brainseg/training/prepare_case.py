@@ -12,7 +12,7 @@ from brainseg import atlas
 from brainseg.align.grids import Volume, values_on
 from brainseg.catalogue import structure_for
 from brainseg.cohort.case import Case
-from brainseg.cohort.truth import fingerprint, majority, rater_masks
+from brainseg.cohort.truth import is_paired, majority, rater_masks, undrawn_side
 from brainseg.errors import BrainSegError
 from brainseg.maps.make import MapOptions
 from brainseg.networks.model import Model
@@ -21,13 +21,14 @@ from brainseg.predict.job import Job, aligned_job, predictor_of
 from brainseg.predict.views import View, probabilities_in, standardised_view
 from brainseg.progress import Steps
 from brainseg.read.exam import read_exam
+from brainseg.read.scan import fingerprint
 from brainseg.structures.masks import cropped, pieces_of, volume_cm3
 from brainseg.tasks import Task
-from brainseg.training.stored_views import ABOUT_FILE, FULL
+from brainseg.training.stored_views import ABOUT_FILE, FULL, UNDRAWN
 from brainseg.write.atomic import replacing
 from brainseg.write.pictures import Outline, three_planes, width_for
 
-_STORED_FORM = 1
+_STORED_FORM = 2
 _PLACES = 300
 _LEAST_SEEN = 0.75
 
@@ -88,12 +89,10 @@ def _write_views(
         _check_seen(key, volume, views, shares, model)
     stored = {}
     for name, view in views.items():
-        # Clinicians contour an organ such as the cochlea on the treated side only.
-        drawn = {
-            key: share
-            for key, share in shares[name].items()
-            if share.any() or not volumes[key] or structure_for(key).role == "lesion"
-        }
+        drawn = shares[name]
+        for key in (key for key in truth if is_paired(task, key)):
+            across = atlas.apply(np.linalg.inv(job.anatomy.pose), view.grid.points())[..., 0]
+            drawn[key][across * undrawn_side(truth[key], job.anatomy) > 0] = np.nan
         stored[name] = _store(view, drawn, _start_says(view, job, held), folder / name)
         stored[name]["inputs"] = model.card.inputs
     (folder / "picture.html").write_text(_picture(job, truth), "utf-8")
@@ -142,14 +141,14 @@ def _store(
     view: View, drawn: dict[str, Volume], of_start: dict[str, Volume], stem: Path
 ) -> dict[str, Any]:
     structures = of_start | drawn
-    shares = np.stack(
-        [(FULL * s).round().astype(np.uint8) for s in (view.inside, *structures.values())]
-    )
+    stored = (np.nan_to_num(FULL * s, nan=UNDRAWN) for s in (view.inside, *structures.values()))
+    shares = np.stack([share.round().astype(np.uint8) for share in stored])
     np.save(f"{stem}-images.npy", view.channels.clip(-1e4, 1e4).astype(np.float16))
     np.save(f"{stem}-shares.npy", shares)
     places = np.full((len(shares), _PLACES, 3), -1, np.int16)
     for row, share in enumerate(shares):
-        if len(marked := np.flatnonzero(share > share.max() // 2)):
+        known = share * (share != UNDRAWN)
+        if len(marked := np.flatnonzero(known > known.max() // 2)):
             chosen = np.random.default_rng(row).choice(marked, _PLACES)
             places[row] = np.column_stack(np.unravel_index(chosen, share.shape)[::-1])
     np.save(f"{stem}-places.npy", places)

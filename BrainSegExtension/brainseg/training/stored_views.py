@@ -18,8 +18,8 @@ from brainseg.networks.inputs import grid_points
 from brainseg.simulation.chance import Chance
 
 ABOUT_FILE = "case.json"
-FULL = 255
-"""A share of 1, as it is stored."""
+FULL, UNDRAWN = 254, 255
+"""A share of 1, and one that is not known, as they are stored."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,7 @@ class Patches:
             for key, is_known in zip(self.outputs, known, strict=True)
         ]
         shares = read("shares", [0, *rows]).div_(FULL)
+        shares.masked_fill_(shares > 1, torch.nan)
         shares[1:][[not is_known for is_known in known]] = torch.nan
         channels = read("images", [view.inputs.index(name) for name in self.inputs])
         to_standard = np.array(view.to_standard) @ atlas.affine(np.eye(3), first)

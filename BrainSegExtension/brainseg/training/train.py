@@ -16,15 +16,15 @@ from brainseg.networks.card import model_folder
 from brainseg.networks.model import load_model, save_model
 from brainseg.predict.device import Runner, choose_device
 from brainseg.read.scan import StrPath
-from brainseg.tasks import get_task
-from brainseg.training.checkpoint import Progress
+from brainseg.tasks import MAPS_OF, get_task, leader_of
+from brainseg.training.checkpoint import CHECKPOINT_FILE, Progress
 from brainseg.training.design import Design, design_of, merge_members
 from brainseg.training.fit import Run, fit
 from brainseg.training.options import Training
 from brainseg.training.pages import CONTACT_SHEET, write_contact_sheet, write_curves
 from brainseg.training.prepare_case import Prepared, prepare_case
 from brainseg.training.splits import Split, check_folds, splits_of
-from brainseg.training.stored_views import Patches, stored_views
+from brainseg.training.stored_views import Patches, StoredView, stored_views
 from brainseg.training.team import Team, joined_team
 from brainseg.write.folder import claim_run_folder
 from brainseg.write.tables import write_csv
@@ -59,13 +59,16 @@ def train(
     try:
         if not cohort.cases:
             raise BrainSegError("No case can be used.")
-        design = design_of(declared, cohort.cases, options)
+        design = design_of(declared, cohort.cases, options, picks)
         check_folds(len({case.patient for case in cohort.cases}), options.folds)
     except BrainSegError as error:
         raise BrainSegError(f"{error}{listed(cohort.problems)}") from error
     with joined_team(choose_device(device)) as team:
         say = report if team.leads else lambda _: None
         claim_run_folder(out, "train", _OWN_FILES)
+        _check_same_design(design, out)
+        if design.passed_over:
+            say(f"Not learned, unless --structures names them: {', '.join(design.passed_over)}.")
         cases = _checked(design, cohort, out, team, say)
         splits = splits_of(cases, options.folds, options.seed)
         if options.check_only:
@@ -84,13 +87,27 @@ def train(
     return Trained(out / "model", finished)
 
 
+def _check_same_design(design: Design, out: Path) -> None:
+    """Each checkpoint guards its own model. This keeps a run of another layout from the rest."""
+    folds = ["", *(f"fold-{n + 1}" for n in range(design.options.folds))]
+    own = {out / fold / member / CHECKPOINT_FILE for fold in folds for member in design.members}
+    found = (
+        path for depth in ("", "*/", "fold-*/*/") for path in out.glob(depth + CHECKPOINT_FILE)
+    )
+    if any(path not in own for path in found):
+        raise BrainSegError(f"{out} holds a run of another kind. Choose another folder.")
+
+
 def _checked(design: Design, cohort: Cohort, out: Path, team: Team, say: Report) -> list[Prepared]:
     """Prepare every case, so that all problems show before any training."""
     run, problems, prepared = Runner(team.device), list(cohort.problems), []
 
     def prepare(case: Case) -> Prepared:
         wanted = {key: each for key, each in case.drawings.items() if key in design.structures}
-        case = replace(case, drawings=wanted)
+        chosen = {name.lower() for name in design.options.inputs} or case.available
+        chosen |= {"t1c", *design.task.required, *MAPS_OF, *map(leader_of, chosen)}
+        images = {name: image for name, image in case.images.items() if name in chosen}
+        case = replace(case, images=images, drawings=wanted)
         return prepare_case(design.task, case, design.viewer, design.held, out / "prepared", run)
 
     for case in cohort.cases[team.rank :: team.size] if team.size > 1 else ():
@@ -106,6 +123,7 @@ def _checked(design: Design, cohort: Cohort, out: Path, team: Team, say: Report)
             say(f"Checked {number} of {len(cohort.cases)} cases.")
     if team.leads:
         write_contact_sheet(prepared, problems, out)
+    team.anyone(False)
     if problems and not (design.options.skip_bad and prepared):
         raise BrainSegError(
             f"{len(problems)} of the cases cannot be used. Mend them, or go on without them by "
@@ -118,7 +136,11 @@ def _checked(design: Design, cohort: Cohort, out: Path, team: Team, say: Report)
                 f"Every contour of {', '.join(untaught)} is empty, so it cannot be learned. Leave "
                 "it out with --structures."
             )
-    say(f"{len(prepared)} usable cases, {len(problems)} left out. Look at {out / CONTACT_SHEET}.")
+    patients = len({each.case.patient for each in prepared})
+    say(
+        f"{len(prepared)} usable cases of {patients} patients, {len(problems)} left out. Look at "
+        f"{out / CONTACT_SHEET}."
+    )
     return prepared
 
 
@@ -135,19 +157,21 @@ def _fit_split(
     for member, (inputs, outputs) in design.members.items():
         title = f"{fold} {member}".strip() or "model"
         training, validation = (
-            [v for each in part for v in stored_views(each.folder) if set(v.drawn) & set(outputs)]
+            [views for each in part if (views := _views_with(outputs, each))]
             for part in (split.train, split.validation)
         )
         if not training:
             raise BrainSegError(f"No case that {title} would train on has {', '.join(outputs)}.")
-        patches = Patches(training, inputs, outputs, frozenset(design.held))
+        patches = Patches(
+            [view for views in training for view in views], inputs, outputs, frozenset(design.held)
+        )
         recipe = design.recipe(member, len(split.train), _learned_from(design, split))
         taught = [(each.image, each.volumes_cm3) for each in split.train + split.validation]
         settings = repr([taught, len(split.train), recipe.card, design.viewer.card.weights_sha256])
         run = Run(
             recipe,
             patches,
-            replace(patches, views=validation, augmented=False) if validation else None,
+            [replace(patches, views=views, augmented=False) for views in validation],
             design.options.seed,
             design.viewer if design.start else None,
             hashlib.sha256(settings.encode()).hexdigest()[:16],
@@ -161,6 +185,10 @@ def _fit_split(
         if progress.best and not progress.best_step:
             say("No step did better on validation than the starting model, whose weights are kept.")
     return True
+
+
+def _views_with(outputs: list[str], case: Prepared) -> list[StoredView]:
+    return [view for view in stored_views(case.folder) if not set(outputs).isdisjoint(view.drawn)]
 
 
 def _learned_from(design: Design, split: Split) -> str:

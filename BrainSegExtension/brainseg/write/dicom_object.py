@@ -3,6 +3,8 @@
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import ArrayLike
 from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
 
@@ -65,6 +67,7 @@ def save(dataset: Dataset, path: Path) -> None:
     dataset.save_as(path, enforce_file_format=True)
 
 
-def decimal(value: float) -> str:
-    """A decimal string of at most 16 characters."""
-    return f"{round(value, 5) + 0.0:.10g}"
+def decimals(values: ArrayLike) -> str:
+    """Decimal strings of at most 16 characters each, as one value."""
+    numbers = (np.round(np.atleast_1d(values), 5) + 0.0).tolist()
+    return "\\".join(["%.10g"] * len(numbers)) % tuple(numbers)

@@ -10,7 +10,7 @@ from pydicom.uid import MRImageStorage
 from brainseg import atlas
 from brainseg.align.grids import index_to_patient
 from brainseg.read.dicom_series import DicomSeries
-from brainseg.write.dicom_object import decimal, item, new_object, new_uid, save
+from brainseg.write.dicom_object import decimals, item, new_object, new_uid, save
 
 
 def write_mr_series(
@@ -36,7 +36,7 @@ def write_mr_series(
             **dict.fromkeys(("ScanOptions", "RepetitionTime", "EchoTime", "EchoTrainLength")),
             ImageOrientationPatient=[f"{value:.10f}" for value in cosines.ravel()],
             PixelSpacing=[f"{row_gap:.8f}", f"{column_gap:.8f}"],
-            SliceThickness=decimal(slice_gap),
+            SliceThickness=decimals(slice_gap),
             Rows=rows,
             Columns=columns,
             SamplesPerPixel=1,
@@ -54,9 +54,7 @@ def write_mr_series(
     for index, pixels in enumerate(sitk.GetArrayViewFromImage(image)):
         dataset.SOPInstanceUID = new_uid()
         dataset.InstanceNumber = index + 1
-        dataset.ImagePositionPatient = [
-            decimal(mm) for mm in atlas.apply(index_to_patient(image), (0, 0, index))
-        ]
+        dataset.ImagePositionPatient = decimals(atlas.apply(index_to_patient(image), (0, 0, index)))
         dataset.PixelData = pixels.astype("<i2").tobytes()
         save(dataset, folder / f"{index + 1:04}.dcm")
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from brainseg.errors import BrainSegError
 
 _STAGING = ".brainseg-partial-"
+_MOST_LINKS = 200
 
 
 @contextmanager
@@ -117,19 +118,50 @@ def _commit(staging: Path, out: Path, manifest: str, new: list[str]) -> None:
                 f"{out / name} is not from an earlier run of this command, and would be "
                 "overwritten. Choose another output folder."
             )
-    if not (_holds_only(out, earlier) and _swap(staging, out)):
+    own = {out / part for name in earlier for part in (Path(name), *Path(name).parents)}
+    if not (_linked_into(staging, out, own) and _swap(staging, out, own)):
         _move_files(staging, out, earlier, [manifest, *new])
 
 
-def _holds_only(out: Path, names: list[str]) -> bool:
-    own = {out / part for name in names for part in (Path(name), *Path(name).parents)}
-    return all(
-        path in own or path.relative_to(out).parts[0].startswith(_STAGING)
-        for path in out.rglob("*")
-    )
+def _linked_into(staging: Path, out: Path, own: set[Path]) -> bool:
+    """Others' files come along as hard links, and so stay the same files. Folders cannot."""
+    others = [
+        path
+        for folder in own | {out}
+        if folder.is_dir()
+        for path in folder.iterdir()
+        if path not in own and not path.name.startswith(_STAGING)
+    ]
+    if len(others) > _MOST_LINKS or any(path.is_dir() or path.is_symlink() for path in others):
+        return False
+    try:
+        for path in others:
+            link = staging / path.relative_to(out)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.hardlink_to(path)
+    except OSError:  # a file system without them, or another user's file
+        return False
+    return True
 
 
-def _swap(staging: Path, out: Path) -> bool:
+def _clear_away(old: Path, out: Path, own: set[Path]) -> None:
+    """Empty the folder that was swapped out. A file that came into it meanwhile moves over."""
+    for path in sorted(old.rglob("*"), reverse=True):
+        name = path.relative_to(old)
+        with suppress(OSError):
+            if path.is_dir() and not path.is_symlink():
+                path.rmdir()
+            elif out / name in own or name.parts[0].startswith(_STAGING):
+                path.unlink()
+            else:
+                (out / name).parent.mkdir(parents=True, exist_ok=True)
+                path.replace(out / name)
+                path.unlink(missing_ok=True)  # renaming onto a link of itself leaves both
+    with suppress(OSError):
+        old.rmdir()
+
+
+def _swap(staging: Path, out: Path, own: set[Path]) -> bool:
     """Exchange whole folders in one step, where the system and the folder allow it."""
     if sys.platform == "win32" or Path.cwd().is_relative_to(out):
         return False
@@ -149,7 +181,7 @@ def _swap(staging: Path, out: Path) -> bool:
     if swapped:
         with suppress(OSError):
             shutil.copymode(beside, out)
-        shutil.rmtree(beside, ignore_errors=True)
+        _clear_away(beside, out, own)
     else:
         beside.rename(staging)
     return bool(swapped)

@@ -44,7 +44,7 @@ def patient_line(header: Dataset) -> Markup:
 
 
 def _described(result: Result, structure: Structure) -> str:
-    edited = structure.algorithm != "AUTOMATIC" and structure.role != "target"
+    edited = structure.algorithm != "AUTOMATIC"
     return result.describe(structure.key) + (", as given or edited" if edited else "")
 
 

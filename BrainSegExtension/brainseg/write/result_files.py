@@ -7,6 +7,7 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
+from brainseg.catalogue import as_exported
 from brainseg.errors import BrainSegError
 from brainseg.extras import Extras
 from brainseg.read.dicom_series import DicomSeries
@@ -25,6 +26,9 @@ def check_writable(reference: Scan, planning: Scan | None, extras: Extras) -> No
     """Before the long steps: what was asked for needs DICOM images that it can refer to."""
     if (extras.seg or extras.axial_reformat) and not reference.series:
         raise BrainSegError("A DICOM SEG or an axial reformat needs the T1c as DICOM.")
+    slices = reference.series.slices if reference.series and extras.seg else []
+    if len({each.path for each in slices if each.frame_number}) > 1:
+        raise BrainSegError("A DICOM SEG cannot refer to a series of several multi-frame files.")
     for scan in (reference, planning):
         if scan and scan.series:
             check_referable(scan.series)
@@ -32,7 +36,7 @@ def check_writable(reference: Scan, planning: Scan | None, extras: Extras) -> No
 
 def write_result(result: Result, folder: Path, extras: Extras) -> None:
     start, reference, planning = time.perf_counter(), result.reference.series, result.planning
-    masks = {structure: result.masks[structure.key] for structure in result.structures}
+    masks = {structure: result.masks[structure.key] for structure in as_exported(result.structures)}
     images = {f"masks/{file_stem(key)}": mask for key, mask in result.masks.items()}
     images |= {f"maps/{name}": image for name, image in result.maps.items()}
     if planning:
@@ -68,7 +72,7 @@ def _write_structure_set(
 ) -> None:
     rois = [
         Roi(s.roi_name, masks[s.key], s.colour, s.interpreted_type, s.algorithm)
-        for s in result.structures
+        for s in as_exported(result.structures)
         if volume_cm3(masks[s.key])
     ]
     if rois:

@@ -20,7 +20,7 @@ from brainseg.catalogue import Colour
 from brainseg.errors import BrainSegError
 from brainseg.read.dicom_series import DicomSeries, Slice
 from brainseg.structures.contours import trace_loops
-from brainseg.write.dicom_object import decimal, item, new_object, save
+from brainseg.write.dicom_object import decimals, item, new_object, save
 from brainseg.write.names import UniqueNames
 
 Holes = Literal["keyhole", "nested"]
@@ -160,30 +160,30 @@ def _contours(roi: Roi, series: DicomSeries, holes: Holes) -> list[Dataset]:
     contours: list[Dataset] = []
     points = 0
     for image, plane in zip(series.slices, sitk.GetArrayViewFromImage(roi.mask), strict=True):
-        for numbers in _contour_data(plane != 0, 0, image, holes) if plane.any() else []:
-            points += len(numbers) // 3
+        for text in _contour_data(plane != 0, 0, image, holes) if plane.any() else []:
+            points += (count := text.count(b"\\") // 3 + 1)
             if points > limits.MAX_CONTOUR_POINTS:
                 raise BrainSegError(
                     f'"{roi.name}" needs more than {limits.MAX_CONTOUR_POINTS:,} points.'
                 )
-            contours.append(
-                item(
-                    ContourImageSequence=[_image_reference(image)],
-                    ContourGeometricType="CLOSED_PLANAR",
-                    NumberOfContourPoints=len(numbers) // 3,
-                    ContourNumber=len(contours) + 1,
-                    ContourData=numbers,
-                )
+            contour = item(
+                ContourImageSequence=[_image_reference(image)],
+                ContourGeometricType="CLOSED_PLANAR",
+                NumberOfContourPoints=count,
+                ContourNumber=len(contours) + 1,
             )
+            # As bytes, which implicit VR writes alike, pydicom makes no object of each number.
+            contour.add_new("ContourData", "OB", text + b" " * (len(text) % 2))
+            contours.append(contour)
     return contours
 
 
-def _contour_data(band: NDArray[np.bool_], top: int, image: Slice, holes: Holes) -> list[list[str]]:
+def _contour_data(band: NDArray[np.bool_], top: int, image: Slice, holes: Holes) -> list[bytes]:
     """The loops of the rows from `top` on. Where one is too long, each half is traced by itself."""
     loops = trace_loops(band, keyholes=holes == "keyhole")
     in_patient = (image.position + (loop + (0, top)) @ image.steps for loop in loops)
-    data = [[decimal(value) for value in points.ravel().tolist()] for points in in_patient]
-    if all(len("\\".join(numbers)) <= _MAX_CONTOUR_BYTES for numbers in data):
+    data = [decimals(points.ravel()).encode() for points in in_patient]
+    if all(len(text) <= _MAX_CONTOUR_BYTES for text in data):
         return data
     half = len(band) // 2
     return _contour_data(band[:half], top, image, holes) + _contour_data(

@@ -1,8 +1,10 @@
 """Masks become a DICOM Segmentation that refers to the original images."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import astuple
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,18 @@ from pydicom.sr.codedict import codes
 from pydicom.uid import SegmentationStorage
 
 import brainseg
+from brainseg.align.grids import Grid
 from brainseg.catalogue import Code, Structure
 from brainseg.errors import BrainSegError
 from brainseg.read.dicom_series import DicomSeries
-from brainseg.write.dicom_object import MANUFACTURER, new_object
+from brainseg.write.dicom_object import MANUFACTURER, item, new_object
 from brainseg.write.names import UniqueNames
+
+_DATE = r"[12]\d{3}(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_VALID = {
+    "PatientSex": "[MFO]", "PatientBirthDate": _DATE, "StudyDate": _DATE,
+    "StudyTime": r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?",
+}  # fmt: skip
 
 
 def write_seg(path: Path, series: DicomSeries, masks: Mapping[Structure, sitk.Image]) -> None:
@@ -60,14 +69,34 @@ def write_seg(path: Path, series: DicomSeries, masks: Mapping[Structure, sitk.Im
 
 
 def _source(file: Path, ours: Dataset, series: DicomSeries) -> Dataset:
-    """highdicom wants the type 2 attributes that anonymisers drop."""
+    """As highdicom wants it: with every type 2 attribute valid or empty, and one true geometry."""
     source = pydicom.dcmread(file, stop_before_pixels=True, force=True)
     source.decode()
+    source.SpecificCharacterSet = "ISO_IR 192"
     for element in ours:
         if element.is_empty and not source.get(element.keyword):
             source.add(element)
-    if not source.get("SliceThickness"):
-        source.SliceThickness = round(float(np.linalg.norm(series.to_patient[:3, 2])), 4)
+    for keyword, form in _VALID.items():
+        if not re.fullmatch(form, str(source.get(keyword) or "")):
+            setattr(source, keyword, None)
+    grid = Grid(series.size, series.to_patient)
+    column_gap, row_gap, slice_gap = (f"{mm:.8f}" for mm in grid.spacing)
+    measures = item(
+        PixelSpacing=[row_gap, column_gap], SliceThickness=slice_gap, SpacingBetweenSlices=slice_gap
+    )
+    cosines = (grid.to_patient[:3, :3] / grid.spacing).T[:2].ravel()
+    orientation = item(ImageOrientationPatient=[f"{value:.10f}" for value in cosines])
+    if frames := source.get("PerFrameFunctionalGroupsSequence"):
+        groups = item(PixelMeasuresSequence=[measures], PlaneOrientationSequence=[orientation])
+        source.SharedFunctionalGroupsSequence = source.get("SharedFunctionalGroupsSequence") or [
+            item()
+        ]
+        source.SharedFunctionalGroupsSequence[0].update(groups)
+        for frame, group in product(frames, groups):
+            frame.pop(group.tag, None)
+    else:
+        source.update(measures)
+        source.update(orientation)
     return source
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from brainseg import atlas
 from brainseg.networks.card import ModelCard
 from brainseg.networks.inputs import brain_input
-from brainseg.simulation.brains import SEQUENCES, glioma_brain, healthy_brain, with_other_contrast
+from brainseg.simulation.brains import SEQUENCES, glioma_brain, healthy_brain
 from brainseg.simulation.canvas import Canvas, move
 from brainseg.simulation.cavity import (
     Resection,
@@ -31,17 +31,16 @@ def _example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
         lobectomy = chance.happens(0.5)
         site = random_pole(chance) if lobectomy else random_site(chance)
     centre = chance.near(site, 13) if chance.happens(0.85) else chance.near((0, 0, 20), 22)
-    # So few real tumours are soon learned by heart, unless each is bent into many.
-    bend = chance.uniform(0, 1) if glioma else 0.0
-    stretch = chance.near((1, 1, 1), 0.07 + 0.06 * bend) * chance.log_uniform(0.75, 1.3) ** bend
-    linear = chance.rotation(9 + 12 * bend) @ np.diag(stretch * (chance.pick((-1, 1)), 1, 1))
+    linear = chance.rotation(9) @ np.diag(
+        chance.near((1, 1, 1), 0.07) * (chance.pick((-1, 1)), 1, 1)
+    )
     spacing = (GLIOMA.card.spacing_mm,) * 3
     canvas = Canvas.centred((64, 64, 48), spacing, atlas.affine(linear, centre), chance)
-    canvas = canvas.warped(chance.uniform(0, 2.2) + 1.8 * bend, 28)
+    canvas = canvas.warped(chance.uniform(0, 2.2), 28)
 
     present = [True, *_other_sequences(chance)]
     if glioma:
-        brain = with_other_contrast(glioma_brain(glioma, canvas), canvas)
+        brain = glioma_brain(glioma, canvas)
     else:
         head = chance.pick(pack.label_maps if chance.happens(0.5) else pack.scans)
         brain = healthy_brain(head, chance.pick(pack.label_maps), canvas)
@@ -50,8 +49,7 @@ def _example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
     cavity = torch.zeros_like(brain.core)
     if chance.happens(0.42 if of_the_tumour else 0.7):
         blood, air = chance.happens(0.12 if lobectomy else 0.3), chance.happens(0.15)
-        collapsed = not (lobectomy or of_the_tumour) and chance.happens(0.4)
-        resection = Resection(chance.near(site, 3), of_the_tumour, blood, air, lobectomy, collapsed)
+        resection = Resection(chance.near(site, 3), of_the_tumour, blood, air, lobectomy)
         brain, cavity = resect(brain, resection, canvas)
 
     images = acquire_sequences(
@@ -74,8 +72,7 @@ def _example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
             images[1 + chance.count(2), ~view] = torch.nan
         else:
             inside = inside * view
-    error = atlas.affine(chance.rotation(3), chance.near((0, 0, 0), 2 + 3 * bend))
-    believed = move(error, canvas.points)
+    believed = move(atlas.affine(chance.rotation(3), chance.near((0, 0, 0), 2)), canvas.points)
     targets = torch.stack([cavity, brain.enhancing, brain.core, brain.flair])
     images[[not given for given in present]] = torch.nan
     targets = targets * (inside > 0)

@@ -95,7 +95,8 @@ def wang_patch(
     patches: Patches, chance: Chance, size: tuple[int, ...] = WINDOW[::-1]
 ) -> tuple[Tensor, Tensor]:
     view = chance.pick(patches.views)
-    place = view.place(patches.outputs if chance.happens(0.5) else [], chance)
+    on_target = chance.happens(0.5) or not patches.augmented  # Dice says little of an empty patch
+    place = view.place(patches.outputs if on_target else [], chance)
     askew = patches.augmented and chance.happens(0.5)
     patch = (patches.cut_askew if askew else patches.cut)(
         view, view.kept_inside(place, size), size, chance
