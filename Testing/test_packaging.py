@@ -1,6 +1,7 @@
 import ast
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -51,12 +52,16 @@ def test_the_index_entry_matches_cmake():
 
 def imported_by(*modules):
     code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
-    return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    return set(
+        subprocess.check_output([sys.executable, "-c", code], text=True, cwd=EXTENSION).split()
+    )
 
 
 def test_each_part_imports_only_what_it_needs():
     assert not imported_by("brainseg.cli") & {"numpy", "torch", "SimpleITK"}
     assert not imported_by("brainseg.convert", "brainseg.pipeline") & {"torch"}
+    extras = {"matplotlib", "scipy", "highdicom", "pynetdicom", "nnunetv2", "monai"}
+    assert not imported_by("brainseg.planning", "BrainSegSlicer.worker_jobs") & extras
     assert not imported_by("brainseg.training.fit") & {"SimpleITK", "pydicom", "scipy"}
 
 
@@ -69,3 +74,20 @@ def test_the_core_never_imports_slicer():
 
 def test_bundled_files_are_small():
     assert max(path.stat().st_size for path in (EXTENSION / "brainseg").rglob("*")) < 8_000_000
+
+
+def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(EXTENSION, source / EXTENSION.name)
+    for name in ("pyproject.toml", "README.md", "LICENSE.txt"):
+        shutil.copy(ROOT / name, source)
+    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--quiet"]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *offline, "--target", tmp_path / "site", source],
+        check=True,
+    )
+    shutil.rmtree(source)
+    assert len(list(tmp_path.glob("site/brainseg/models/*/weights.safetensors"))) == 4
+    code = "import brainseg.cli as c; print(c.__file__); c.main(['demo', '--out', 'demo'])"
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path / "site", text=True)
+    assert said.startswith(str(tmp_path)) and (tmp_path / "site/demo/rtstruct.dcm").exists()

@@ -3,6 +3,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 
 import brainseg
 import phantoms
@@ -97,6 +98,30 @@ def test_another_patients_ct_is_refused_by_its_name_and_by_its_anatomy(data, lab
     other = ct_of(sitk.ReadImage(data / "heads/label-maps/head-20.nii.gz"), still)
     with pytest.raises(CannotJudgeError, match="cannot be registered with confidence"):
         brainseg.plan("cavity", mr, masks, extras=Extras(planning_image=other))
+
+
+def test_a_real_mr_matches_a_ct_made_from_its_labels_and_not_a_real_strangers(data, unpack):
+    case = data / "heads/ixi-test/IXI130"
+    mr, labels = sitk.ReadImage(case / "t1.nii.gz"), sitk.ReadImage(case / "labels.nii.gz")
+    numbers = sitk.GetArrayFromImage(labels)
+    outside_mm = 2 * ndimage.distance_transform_edt(numbers == 0)
+    fluid, white = np.isin(numbers, (1, 4, 11, 46, 49, 50, 51, 52)), np.isin(numbers, range(81, 96))
+    values = np.select(
+        [fluid, white, numbers > 0, outside_mm < 7, outside_mm < 13], [10, 28, 36, 1100, 20], -1000
+    )
+    motion = phantoms.rigid((10, 4, -6), (20, -100, 300))
+    ct = phantoms.scanned(
+        like(mr, values.astype(np.float32)), (0.9, 0.9, 2.5), motion, 5, air=-1000
+    )
+    masks = {"core": phantoms.ball(mr, phantoms.middle(mr), 9)}
+    placed = brainseg.plan("cavity", mr, masks, extras=Extras(planning_image=ct)).planning
+    expected = motion.TransformPoint(phantoms.centroid(masks["core"]).tolist())
+    assert np.linalg.norm(phantoms.centroid(placed.masks["core"]) - expected) < 1.5
+
+    folder = next(unpack("dicom/head-ct-gantry-tilt").rglob("*.dcm")).parent
+    stranger = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
+    with pytest.raises(CannotJudgeError, match="cannot be registered with confidence"):
+        brainseg.plan("cavity", mr, masks, extras=Extras(planning_image=stranger))
 
 
 def test_another_mr_can_be_the_planning_image(sample, sample_truth, tmp_path):

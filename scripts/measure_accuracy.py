@@ -4,7 +4,9 @@ import argparse
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import reduce
 from itertools import permutations, product
+from operator import or_
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +14,23 @@ import SimpleITK as sitk
 import torch
 
 import brainseg
-from brainseg.align.grids import Grid, resample
+from brainseg import atlas
+from brainseg.align.grids import Grid, image_of, in_lps_order, resample
+from brainseg.atlas import Organ
 from brainseg.evaluation import simulated_cavities, simulated_schwannomas
 from brainseg.evaluation.metrics import dice
 from brainseg.evaluation.variations import VARIATIONS
+from brainseg.networks.card import BUNDLED_MODELS
+from brainseg.networks.model import load_model
+from brainseg.predict.device import Runner
+from brainseg.predict.organs import find_organs
 from brainseg.read.image_file import read_image_file
 from brainseg.read.scan import ImageSource, read_scans
+from brainseg.simulation.canvas import Canvas
+from brainseg.simulation.chance import Chance
+from brainseg.simulation.heads import STORED_PASSAGE
+from brainseg.simulation.scanner import acquire
+from brainseg.simulation.whole_head import paint_head
 from brainseg.structures.masks import volume_cm3
 from brainseg.training.pack import Pack
 from real_data import NO_SCHWANNOMA_EXAM, SCHWANNOMA_EXAM, sequences_in, unpacked
@@ -136,13 +149,72 @@ def simulated_cavity_scores(pack: Pack) -> None:
         )
 
 
+def organ_masks(image: sitk.Image) -> dict[str, sitk.Image]:
+    """As the product draws them, and the two that it does not offer."""
+    result = brainseg.plan(
+        "cavity", image, {"core": image * 0}, extras=brainseg.Extras(organs=True)
+    )
+    model, run = load_model(BUNDLED_MODELS / "organs"), Runner(torch.device("cpu"))
+    organs = find_organs(in_lps_order(image), result.anatomy, model, run)
+    masks = dict(result.masks)
+    masks["eyes"] = reduce(or_, (masks.get(key, masks["core"]) for key in ("eye_l", "eye_r")))
+    for organ in (Organ.OPTIC_NERVE, Organ.CHIASM):
+        probability = image_of(organs.probabilities[organ], organs.grid.to_patient)
+        masks[organ.name.lower()] = resample(probability, Grid.of(image)) > 0.5
+    return masks
+
+
+def show_means(scores: Mapping[str, list[float]]) -> None:
+    for key, values in scores.items():
+        print(
+            f"{key}: {len(values)} exams, Dice {np.mean(values):.3f} ({min(values):.2f} to "
+            f"{max(values):.2f})"
+        )
+
+
+def real_organs(data: Path, _: Path) -> None:
+    scores = defaultdict(list)
+    for case in sorted(data.glob("heads/ixi-test/*")):
+        masks, labels = (
+            organ_masks(read_image_file(case / "t1.nii.gz")),
+            read_image_file(case / "labels.nii.gz"),
+        )
+        for key, truth in (("brain", labels > 0), ("brainstem", labels == 35)):
+            scores[key].append(dice(masks[key], truth))
+    show_means(scores)
+
+
+def simulated_organ_scores(pack: Pack) -> None:
+    scores = defaultdict(list)
+    of_key = {
+        "brain": list(Organ)[Organ.FLUID :], "brainstem": [Organ.BRAINSTEM], "eyes": [Organ.EYE],
+        "optic_nerve": [Organ.OPTIC_NERVE], "chiasm": [Organ.CHIASM],
+    }  # fmt: skip
+    for seed, head in enumerate(5 * pack.label_maps):
+        chance, size = Chance((5, seed), pack.device), (180, 220, 190)
+        pose = atlas.affine(chance.rotation(6), (0, -10, 25))
+        canvas, to_patient = Canvas.centred(size, (1, 1, 1), pose, chance), np.eye(4)
+        image = acquire(paint_head(head, canvas, t1_share=1)[0], canvas, chance.uniform(1, 2))
+        masks = organ_masks(image_of(image.numpy(), to_patient))
+        labels = (head.labels(canvas, head.organs) % STORED_PASSAGE).numpy()
+        for key, organs in of_key.items():
+            truth = image_of(np.isin(labels, organs).astype(np.uint8), to_patient)
+            scores[key].append(dice(masks.get(key, truth * 0), truth))
+    show_means(scores)
+
+
 REAL = {
+    "organs": real_organs,
     "vs": real_schwannomas,
     "axis-orders": axis_orders,
     "cavity": real_cavities,
     "gbm-dti": real_gliomas,
 }
-SIMULATED = {"vs": simulated_schwannoma_scores, "cavity": simulated_cavity_scores}
+SIMULATED = {
+    "vs": simulated_schwannoma_scores,
+    "cavity": simulated_cavity_scores,
+    "organs": simulated_organ_scores,
+}
 
 
 def main() -> None:

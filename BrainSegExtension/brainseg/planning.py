@@ -48,7 +48,8 @@ def with_extras(
     if planning:
         with steps.step("planning", 0.8, "Registering to the planning image"):
             finder = load_model(BUNDLED_MODELS / "anatomy")
-            motion, findings = register_to(
+            findings = []
+            motion = register_to(
                 planning.image, "planning image", image, result.anatomy, finder, run
             )
             if not (planning.series and result.reference.series):

@@ -151,3 +151,16 @@ def test_packages_are_installed_with_consent_and_replace_nothing(desktop, monkey
             dependencies.ensure_packages()
     assert (f"numpy=={np.__version__}" in pins) == consents
     assert dict(os.environ) == environment
+
+
+def test_the_chooser_takes_an_nnunet_results_folder(panel, wait, tmp_path):
+    (tmp_path / "fold_0").mkdir()
+    (tmp_path / "fold_0/checkpoint_final.pth").touch()
+    (tmp_path / "plans.json").write_text(
+        '{"dataset_name": "VS", "image_reader_writer": "SimpleITKIO"}'
+    )
+    (tmp_path / "dataset.json").write_text('{"channel_names": {"0": "T1"}, "labels": {"VS": 1}}')
+    panel.logic.loadSample()
+    panel.logic.setOption("model", tmp_path)
+    wait(lambda: "nnU-Net data set VS" in panel.ui.modelLabel.text)
+    assert panel.ui.segmentButton.enabled

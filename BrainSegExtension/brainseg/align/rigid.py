@@ -110,8 +110,9 @@ def _prepared(image: sitk.Image) -> sitk.Image:
 
 
 def _binned(values: Matrix) -> NDArray[np.intp]:
-    low, high = np.quantile(values, (0.005, 0.995))
-    return np.searchsorted(np.linspace(low, high, _BINS - 1), values)
+    low, high = np.quantile(values[::11], (0.005, 0.995)).tolist()
+    steps = (values - low) * ((_BINS - 2) / max(high - low, 1e-20)) + 1
+    return steps.clip(0, _BINS - 1).astype(np.intp)
 
 
 def _entropy(shares: Matrix) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from brainseg.align.anatomy import Anatomy
-from brainseg.align.rigid import Registration, moved
+from brainseg.align.rigid import Fit, Registration, moved
 from brainseg.atlas import Matrix
 from brainseg.errors import CannotJudgeError
 from brainseg.result import Finding
@@ -15,8 +15,8 @@ from brainseg.tasks import leader_of, title_of
 # A correction smaller than this is within the method's own error.
 _ALREADY_ALIGNED_MM = 0.7
 _CONFIRMS_HEADER_MM = 1.5
-_LEAST_SHARPNESS, _GOOD_SHARPNESS = 0.25, 0.4
-_LEAST_OVERLAP, _GOOD_OVERLAP = 0.25, 0.8
+_LEAST_SHARPNESS, GOOD_SHARPNESS = 0.25, 0.4
+LEAST_OVERLAP, _GOOD_OVERLAP = 0.25, 0.8
 
 
 def align_sequences(
@@ -45,39 +45,39 @@ def align_sequences(
     )
 
 
-def align(
-    fixed: sitk.Image,
-    moving: sitk.Image,
-    region: sitk.Image,
-    by_anatomy: Matrix,
-    name: str,
-    exact: bool = False,
-) -> tuple[Matrix, list[Finding]]:
-    """Start where the headers or the anatomy put it, whichever is better; if need be, try both."""
-    registration = Registration(fixed, moving, region)
-    as_given = registration.measure(np.eye(4))
+def best_fit(registration: Registration, by_anatomy: Matrix) -> tuple[Fit, float]:
+    """With its sharpness. Starts where the headers or the anatomy put it; if need be, at both."""
     starts = sorted(
-        (as_given, registration.measure(by_anatomy)), key=lambda fit: -fit.information * fit.overlap
+        map(registration.measure, (np.eye(4), by_anatomy)),
+        key=lambda fit: -fit.information * fit.overlap,
     )
     fit = registration.refine(starts[0].to_moving)
     sharpness = registration.sharpness(fit)
-    if sharpness < _GOOD_SHARPNESS:
+    if sharpness < GOOD_SHARPNESS:
         second = registration.refine(starts[1].to_moving)
         if second.information * second.overlap > fit.information * fit.overlap:
-            fit, sharpness = second, registration.sharpness(second)
+            return second, registration.sharpness(second)
+    return fit, sharpness
+
+
+def align(
+    fixed: sitk.Image, moving: sitk.Image, region: sitk.Image, by_anatomy: Matrix, name: str
+) -> tuple[Matrix, list[Finding]]:
+    registration = Registration(fixed, moving, region)
+    fit, sharpness = best_fit(registration, by_anatomy)
     title = title_of(name)
     correction_mm = registration.distance_mm(fit.to_moving, np.eye(4))
     # An optimum that falls just where the headers put the image is no accident.
     if (
         sharpness < (0.05 if correction_mm < _CONFIRMS_HEADER_MM else _LEAST_SHARPNESS)
-        or fit.overlap < _LEAST_OVERLAP
+        or fit.overlap < LEAST_OVERLAP
     ):
         raise CannotJudgeError(
             f"The {title} cannot be aligned with the reference image. It may show another patient "
             "or too little of the brain. Check it, or leave it out."
         )
     findings = []
-    if sharpness < _GOOD_SHARPNESS:
+    if sharpness < GOOD_SHARPNESS:
         findings.append(
             Finding(
                 "weak_registration",
@@ -91,5 +91,4 @@ def align(
                 f"The {title} covers only {fit.overlap:.0%} of the brain in view.",
             )
         )
-    as_they_lie = correction_mm < _ALREADY_ALIGNED_MM and not exact
-    return (np.eye(4) if as_they_lie else fit.to_moving), findings
+    return (np.eye(4) if correction_mm < _ALREADY_ALIGNED_MM else fit.to_moving), findings

@@ -44,7 +44,7 @@ def rater_masks(case: Case, t1c: Scan, run: Runner) -> dict[str, Raters]:
         series, image = read_series(source), in_lps_order(t1c.image)
         finder, anatomy = load_model(BUNDLED_MODELS / "anatomy"), head_in(t1c, run)
         title = "series that the contours were drawn on"
-        return series, register_to(series.read_image(), title, image, anatomy, finder, run)[0]
+        return series, register_to(series.read_image(), title, image, anatomy, finder, run)
 
     masks: dict[str, Raters] = {}
     for key, drawings in case.drawings.items():

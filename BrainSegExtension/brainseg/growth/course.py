@@ -94,7 +94,7 @@ def _motions(visits: list[Visit], run: Runner) -> list[Matrix | None]:
                 load_model(BUNDLED_MODELS / "anatomy"),
             )
             other, title = visit.result.reference.image, f"exam of {visit.date}"
-            return register_to(other, title, image, anchor.result.anatomy, finder, run)[0]
+            return register_to(other, title, image, anchor.result.anatomy, finder, run)
         if anchor.pose is None or visit.pose is None:
             return None
         return visit.pose @ np.linalg.inv(anchor.pose)

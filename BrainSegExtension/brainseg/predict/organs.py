@@ -106,8 +106,9 @@ def find_organs(image: sitk.Image, anatomy: Anatomy, model: Model, run: Runner) 
     output = run(model.network, organs_input(torch.from_numpy(np.nan_to_num(relative)), positions))
     output = output.contiguous()
     seen = (~np.isnan(relative)).astype(np.float32)
-    probabilities = torch.cat([output[:-1].softmax(0), output[-1:].sigmoid()]).numpy() * seen
-    return Organs(grid, probabilities, seen, anatomy)
+    probabilities = torch.cat([output[:-1].softmax(0), output[-1:].sigmoid()])
+    torch.threshold_(probabilities, 1e-4, 0)  # denormal numbers would stall the CPU later
+    return Organs(grid, probabilities.numpy() * seen, seen, anatomy)
 
 
 def _largest_solid(probability: Volume) -> Volume:

@@ -8,7 +8,7 @@ from brainseg.cohort.case import Case, Picks, key_and_rater
 from brainseg.errors import BrainSegError
 from brainseg.networks.card import ModelCard, model_folder
 from brainseg.networks.model import Model, build_network, load_model, save_model
-from brainseg.tasks import MAPS_OF, Task
+from brainseg.tasks import MAPS_OF, Task, leader_of
 from brainseg.training.options import Training
 from brainseg.training.recipes import papers
 from brainseg.training.recipes.fine_tune import fine_tuning, widened
@@ -35,6 +35,18 @@ class Design:
         """The starting model's outputs that are not being taught."""
         return (
             [k for k in self.start.card.outputs if k not in self.structures] if self.start else []
+        )
+
+    def part_of(self, case: Case) -> Case:
+        """Only the images and contours that this run uses."""
+        chosen = {name.lower() for name in self.options.inputs} or {*self.viewer.card.inputs}
+        chosen |= {"t1c", *self.task.required, *map(leader_of, chosen)}
+        chosen |= {kind for kind, maps in MAPS_OF.items() if maps[0] in chosen}
+        chosen |= {"q"} if "p" in chosen else set()
+        return replace(
+            case,
+            images={name: image for name, image in case.images.items() if name in chosen},
+            drawings={key: each for key, each in case.drawings.items() if key in self.structures},
         )
 
     def recipe(self, member: str, cases: int, learned_from: str) -> Recipe[Patches]:

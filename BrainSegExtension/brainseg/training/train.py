@@ -16,7 +16,7 @@ from brainseg.networks.card import model_folder
 from brainseg.networks.model import load_model, save_model
 from brainseg.predict.device import Runner, choose_device
 from brainseg.read.scan import StrPath
-from brainseg.tasks import MAPS_OF, get_task, leader_of
+from brainseg.tasks import get_task
 from brainseg.training.checkpoint import CHECKPOINT_FILE, Progress
 from brainseg.training.design import Design, design_of, merge_members
 from brainseg.training.fit import Run, fit
@@ -103,12 +103,9 @@ def _checked(design: Design, cohort: Cohort, out: Path, team: Team, say: Report)
     run, problems, prepared = Runner(team.device), list(cohort.problems), []
 
     def prepare(case: Case) -> Prepared:
-        wanted = {key: each for key, each in case.drawings.items() if key in design.structures}
-        chosen = {name.lower() for name in design.options.inputs} or case.available
-        chosen |= {"t1c", *design.task.required, *MAPS_OF, *map(leader_of, chosen)}
-        images = {name: image for name, image in case.images.items() if name in chosen}
-        case = replace(case, images=images, drawings=wanted)
-        return prepare_case(design.task, case, design.viewer, design.held, out / "prepared", run)
+        return prepare_case(
+            design.task, design.part_of(case), design.viewer, design.held, out / "prepared", run
+        )
 
     for case in cohort.cases[team.rank :: team.size] if team.size > 1 else ():
         with suppress(BrainSegError, OSError):  # each of the team meets it again below

@@ -12,7 +12,7 @@ _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; margin: .6rem 0 } tr { break-inside: avoid }
 td, th { text-align: left; padding: .2rem 1.2rem .2rem 0; vertical-align: top }
-thead th { border-bottom: 1px solid #999 }
+.whole { white-space: nowrap } thead th { border-bottom: 1px solid #999 }
 .views { display: flex; gap: .4rem; break-inside: avoid } h2, h3 { break-after: avoid }
 figure { margin: 0; flex: 1; break-inside: avoid } figcaption, small { color: #555 }
 svg { display: block; max-width: 100%; height: auto }
@@ -42,7 +42,11 @@ def bullets(lines: Iterable[object]) -> Markup:
 
 def table(rows: Iterable[Sequence[object]], header: Sequence[object] = ()) -> Markup:
     head = [tag("thead", tag("tr", *(tag("th", cell) for cell in header)))] if header else []
-    return tag("table", *head, *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
+    return tag("table", *head, *(tag("tr", *(_cell(cell) for cell in row)) for row in rows))
+
+
+def _cell(content: object) -> Markup:
+    return tag("td", content, style_class="whole" if len(str(content)) < 24 else "")
 
 
 def swatch(colour: Colour, label: str) -> Markup:
