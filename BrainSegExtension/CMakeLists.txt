@@ -19,6 +19,7 @@ set(SHARED_SCRIPTS
   BrainSegSlicer/segments.py
   BrainSegSlicer/selftest.py
   BrainSegSlicer/slicer_rt.py
+  BrainSegSlicer/state.py
   BrainSegSlicer/views.py
   BrainSegSlicer/volumes.py
   BrainSegSlicer/worker.py
@@ -143,6 +144,7 @@ set(SHARED_SCRIPTS
   brainseg/structures/targets.py
   brainseg/tasks.py
   brainseg/training/__init__.py
+  brainseg/training/check.py
   brainseg/training/checkpoint.py
   brainseg/training/design.py
   brainseg/training/fit.py

@@ -49,6 +49,7 @@ def test_folders_with_raters_visits_and_absent_structures(tmp_path):
     }.items():
         write(tmp_path / "bob/masks" / path, mask)
     write(tmp_path / "cy/scan.nii")
+    (tmp_path / "bob/T1c.nii.gz").rename(tmp_path / "bob/VS-SEG-002_t1c.nii.gz")
     cohort = find_cohort(VS, tmp_path)
     first, second, bob = cohort.cases
     assert first.patient == second.patient != bob.patient and not first.drawings

@@ -111,8 +111,8 @@ def _header(file: Path) -> Dataset:
     """pydicom reads a file that is cut off without complaint, and it would arrive looking whole."""
     try:
         dataset = read_dataset(file)
-        elements = (dataset.get_item(tag) for tag in dataset.keys())  # noqa: SIM118 (not a dict)
-        raw: list[RawDataElement] = [each for each in elements if isinstance(each, RawDataElement)]
+        elements: list[object] = [dataset.get_item(tag) for tag in list(dataset.keys())]
+        raw = [each for each in elements if isinstance(each, RawDataElement)]
         if any(len(each.value or b"") < each.length < 0xFFFFFFFF for each in raw):
             raise EOFError
         if not (dataset.SOPClassUID and dataset.SOPInstanceUID):

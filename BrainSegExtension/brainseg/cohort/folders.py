@@ -16,10 +16,13 @@ from brainseg.tasks import Task, title_of
 from brainseg.write.folder import unchanged_outputs
 
 
-def _sequence_of(stem: str) -> str | None:
-    """By the whole name, or by its longest ending, as in `case_07_t1ce`."""
-    starts = [0, *(gap.end() for gap in re.finditer(r"[-_ ]", stem))]
-    return next(filter(None, (sequence_named(stem[start:]) for start in starts)), None)
+def _sequence_of(path: Path) -> str | None:
+    """By its whole name or its longest ending, as in `case_07_t1ce` but not `mask_flair`."""
+    stem = image_stem(path) if is_image_file(path) else ""
+    for start in [0, *(gap.end() for gap in re.finditer(r"[-_ ]", stem))]:
+        if sequence := sequence_named(stem[start:]):
+            return None if re.search(r"(?i)(mask|seg|label)s?.$", stem[:start]) else sequence
+    return None
 
 
 def _masks_folder(folder: Path) -> Path | None:
@@ -27,12 +30,13 @@ def _masks_folder(folder: Path) -> Path | None:
 
 
 def is_case_folder(folder: Path, files: list[Path]) -> bool:
-    if folder.name.lower() == "masks" or (folder / "result.json").exists():
-        return any(_sequence_of(image_stem(f)) == "t1c" for f in files if is_image_file(f))
-    named = any(_sequence_of(image_stem(file)) for file in files if is_image_file(file))
-    return (
-        named and folder.name != "maps" or bool(_masks_folder(folder)) and folder.name != "planning"
-    )
+    sequences = set(map(_sequence_of, files)) - {None}
+    if "t1c" in sequences:
+        return True
+    # These look like a case that lacks its T1c, but are masks, maps or a result.
+    is_output = any((home / "result.json").exists() for home in (folder, folder.parent))
+    in_masks = "masks" in (folder.name.lower(), folder.parent.name.lower())
+    return bool(sequences or _masks_folder(folder)) and not (is_output or in_masks)
 
 
 def folder_cohort(
@@ -70,26 +74,30 @@ def folder_cohort(
             cohort.cases.append(case)
         except BrainSegError as error:
             cohort.problems.append((case.name, str(error)))
-    accounted = {*cases, *(folder for folder in folders if (folder / "result.json").exists())}
-    for folder, files in folders.items():
-        if accounted.isdisjoint((folder, *folder.parents)) and any(map(is_dicom_file, files[:5])):
-            cause = (
-                "It holds DICOM, among case folders of another kind. Use a manifest to mix them."
-            )
-            cohort.problems.append((folder.relative_to(root).as_posix(), cause))
-    siblings = {folder.parent for folder in cases if folder != root}
-    for folder in (f for f in images if images[f] and f.parent in siblings and f not in cases):
-        cohort.problems.append((folder.relative_to(root).as_posix(), "No image is named t1c."))
+    cohort.problems += _strays(root, folders, cases)
     return cohort
+
+
+def _strays(
+    root: Path, folders: dict[Path, list[Path]], cases: list[Path]
+) -> list[tuple[str, str]]:
+    """Folders whose images belong to no case, and would else be passed over in silence."""
+    accounted = {*cases, *(folder for folder in folders if (folder / "result.json").exists())}
+    homes, causes = {folder.parent for folder in cases if folder != root}, {}
+    for folder, files in folders.items():
+        if not accounted.isdisjoint((folder, *folder.parents)):
+            continue
+        if any(map(is_dicom_file, files[:5])):
+            causes[folder] = "It holds DICOM, among cases of another kind. A manifest can mix them."
+        elif folder.parent in homes and any(map(is_image_file, files)):
+            causes[folder] = "No image is named t1c."
+    return [(folder.relative_to(root).as_posix(), cause) for folder, cause in causes.items()]
 
 
 def _images(task: Task, folder: Path, files: list[Path]) -> dict[str, Path]:
     found: dict[str, list[Path]] = {}
     for path in [*files, *(path for path in sorted(folder.iterdir()) if path.is_dir())]:
-        name = sequence_named(path.name) if path.is_dir() else _sequence_of(image_stem(path))
-        if name and not (
-            path.is_file() and re.search(r"mask|seg|label", image_stem(path)[-12:], re.I)
-        ):
+        if name := sequence_named(path.name) if path.is_dir() else _sequence_of(path):
             found.setdefault(name, []).append(path)
     if (reference := task.sequences[0]) not in found:
         raise BrainSegError(f"No image is named {reference}.")

@@ -3,33 +3,31 @@
 import hashlib
 import shutil
 import time
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from brainseg.cohort.case import Case, Cohort, Picks, listed
+from brainseg.cohort.case import Cohort, Picks, listed
 from brainseg.cohort.find import find_cohort
 from brainseg.errors import BrainSegError
 from brainseg.evaluation.evaluate import SPLIT_FILE, Candidate, evaluate_cases
 from brainseg.networks.card import model_folder
 from brainseg.networks.model import load_model, save_model
-from brainseg.predict.device import Runner, choose_device
+from brainseg.predict.device import choose_device
 from brainseg.read.scan import StrPath
 from brainseg.tasks import get_task
+from brainseg.training.check import Report, checked_cases
 from brainseg.training.checkpoint import CHECKPOINT_FILE, Progress
 from brainseg.training.design import Design, design_of, merge_members
 from brainseg.training.fit import Run, fit
 from brainseg.training.options import Training
-from brainseg.training.pages import CONTACT_SHEET, write_contact_sheet, write_curves
-from brainseg.training.prepare_case import Prepared, prepare_case
+from brainseg.training.pages import CONTACT_SHEET, write_curves
+from brainseg.training.prepare_case import Prepared
 from brainseg.training.splits import Split, check_folds, splits_of
 from brainseg.training.stored_views import Patches, StoredView, stored_views
 from brainseg.training.team import Team, joined_team
 from brainseg.write.folder import claim_run_folder
 from brainseg.write.tables import write_csv
 
-Report = Callable[[str], None]
 _USUAL, _NO_PICKS = Training(), Picks()
 _OWN_FILES = ("model", "prepared", "evaluation", SPLIT_FILE, CONTACT_SHEET, "learning-curves.html")
 
@@ -69,7 +67,7 @@ def train(
         _check_same_design(design, out)
         if design.passed_over:
             say(f"Not learned, unless --structures names them: {', '.join(design.passed_over)}.")
-        cases = _checked(design, cohort, out, team, say)
+        cases = checked_cases(design, cohort, out, team, say)
         splits = splits_of(cases, options.folds, options.seed)
         if options.check_only:
             return Trained(out / "model", False)
@@ -96,49 +94,6 @@ def _check_same_design(design: Design, out: Path) -> None:
     )
     if any(path not in own for path in found):
         raise BrainSegError(f"{out} holds a run of another kind. Choose another folder.")
-
-
-def _checked(design: Design, cohort: Cohort, out: Path, team: Team, say: Report) -> list[Prepared]:
-    """Prepare every case, so that all problems show before any training."""
-    run, problems, prepared = Runner(team.device), list(cohort.problems), []
-
-    def prepare(case: Case) -> Prepared:
-        return prepare_case(
-            design.task, design.part_of(case), design.viewer, design.held, out / "prepared", run
-        )
-
-    for case in cohort.cases[team.rank :: team.size] if team.size > 1 else ():
-        with suppress(BrainSegError, OSError):  # each of the team meets it again below
-            prepare(case)
-    team.anyone(False)
-    for number, case in enumerate(cohort.cases, 1):
-        try:
-            prepared.append(prepare(case))
-        except BrainSegError as error:
-            problems.append((case.name, str(error)))
-        if number % 10 == 0 or number == len(cohort.cases):
-            say(f"Checked {number} of {len(cohort.cases)} cases.")
-    if team.leads:
-        write_contact_sheet(prepared, problems, out)
-    team.anyone(False)
-    if problems and not (design.options.skip_bad and prepared):
-        raise BrainSegError(
-            f"{len(problems)} of the cases cannot be used. Mend them, or go on without them by "
-            f"--skip-bad.{listed(problems)}"
-        )
-    if never := [k for k in design.structures if not any(c.volumes_cm3.get(k) for c in prepared)]:
-        untaught = [key for key in never if not (design.start and key in design.start.card.outputs)]
-        if untaught:
-            raise BrainSegError(
-                f"Every contour of {', '.join(untaught)} is empty, so it cannot be learned. Leave "
-                "it out with --structures."
-            )
-    patients = len({each.case.patient for each in prepared})
-    say(
-        f"{len(prepared)} usable cases of {patients} patients, {len(problems)} left out. Look at "
-        f"{out / CONTACT_SHEET}."
-    )
-    return prepared
 
 
 def _fit_split(

@@ -17,6 +17,7 @@ from brainseg.training.recipes.recipe import Recipe, overlap_loss, pooled_overla
 from brainseg.training.stored_views import Patches, mirrored
 
 _UNSEEN_LOGIT = -5.0
+_WARMING_STEPS = 50  # however short the run, so that a very short one hardly moves
 
 
 def widened(start: Model, task: Task, inputs: list[str], outputs: list[str]) -> Model:
@@ -93,9 +94,7 @@ def fine_tuning(card: ModelCard, learns_anew: bool) -> Recipe[Patches]:
         steps=1000,
         batch_size=4 if at_canal else 3,
         learning_rate=2e-3 if learns_anew else 4e-4,
-        schedule=lambda step, steps: min(
-            (step + 1) / min(30, steps / 3), 1.5 * (1 - step / steps), 1
-        ),
+        schedule=lambda step, steps: min((step + 1) / _WARMING_STEPS, 1.5 * (1 - step / steps), 1),
         frozen_from=0,
         keeps_best=True,
     )
