@@ -56,6 +56,18 @@ def test_export_and_import(tmp_path, sample_dicom, sample_truth):
     )
 
 
+def test_a_mask_from_another_patients_result_is_refused(sample, sample_dicom, tmp_path):
+    brainseg.segment("vs", {"t1c": sample_dicom}, tmp_path / "result")
+    other, mask = (
+        write_series(tmp_path / "other", sample, PatientID="T2"),
+        tmp_path / "result/masks/schwannoma.nii.gz",
+    )
+    with pytest.raises(brainseg.BrainSegError, match="not all of one patient"):
+        brainseg.export_rtstruct(other, {"GTV": mask}, tmp_path / "rs.dcm")
+    with pytest.raises(brainseg.BrainSegError, match="not all of one patient"):
+        brainseg.plan("vs", other, {"schwannoma": mask})
+
+
 def assert_refused(source, cause, tmp_path):
     done = command("segment", "vs", "--t1c", source, "--out", tmp_path / "new" / "out")
     assert done.returncode == 1

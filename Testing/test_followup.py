@@ -56,7 +56,7 @@ def test_growth_is_measured_within_five_points(sample, sample_truth, tmp_path, c
         assert float(row["change_from_first_percent"]) == pytest.approx(percent, abs=5)
         ratio = float(row["axial_diameter_mm"]) / float(rows[0]["axial_diameter_mm"])
         assert ratio == pytest.approx((1 + percent / 100) ** (1 / 3), abs=0.04)
-    assert (rows[1]["mark"], rows[3]["mark"]) == ("", "20% or more larger")
+    assert (rows[1]["mark"], rows[3]["mark"]) == ("", "larger by 20% or more")
     gained = float(rows[3]["volume_cm3"]) - float(rows[2]["volume_cm3"])
     assert float(rows[3]["growth_cm3_per_year"]) == pytest.approx(gained, rel=0.01)
     page = (tmp_path / "out/report.html").read_text()
@@ -88,9 +88,9 @@ def test_each_lesion_is_followed_by_itself():
     }
     marks = {name: m.mark for name, m in last.items()}
     assert marks == {
-        "left": "",
-        "left 1": "20% or more smaller",
-        "left 2": "20% or more larger",
+        "left, in all": "",
+        "left 1": "smaller by 20% or more",
+        "left 2": "larger by 20% or more",
         "right": "new",
     }
 

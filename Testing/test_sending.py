@@ -4,6 +4,7 @@ import socket
 
 import pydicom
 import pytest
+import SimpleITK as sitk
 
 import brainseg
 from brainseg.cli import main
@@ -70,6 +71,14 @@ def test_bare_files_are_sent_and_cut_off_ones_are_not(export, tmp_path):
             path.write_bytes(path.read_bytes()[:-400])
             with pytest.raises(brainseg.BrainSegError, match="damaged"):
                 brainseg.send(path, f"TPS@127.0.0.1:{port}")
+
+
+def test_a_result_whose_masks_were_edited_since_is_not_sent(sample_dicom, sample_truth, tmp_path):
+    brainseg.segment("vs", {"t1c": sample_dicom}, tmp_path / "result")
+    sitk.WriteImage(sample_truth, tmp_path / "result/masks/schwannoma.nii.gz")
+    for path in (tmp_path / "result", tmp_path / "result/rtstruct.dcm"):
+        with pytest.raises(brainseg.BrainSegError, match="hold the earlier contours"):
+            brainseg.send(path, f"TPS@127.0.0.1:{free_port()}")
 
 
 def test_a_dead_port_and_a_silent_one(export):

@@ -78,7 +78,11 @@ def test_what_a_case_lacks_is_left_out_of_its_loss(cohort, tmp_path):
         assert not any(target[0].isnan().any() for target in targets)
         assert sum(bool(target[1].isnan().all()) for target in targets) >= 4
         assert sum(bool(target[1].nan_to_num().max() > 0.9) for target in targets) == 3
-    unknown = [v.array("shares")[-1, 30, 30, -1] == UNDRAWN for v in views if "cochlea" in v.drawn]
+    unknown = [
+        v.array("shares")[1 + v.structures.index("cochlea"), 30, 30, -1] == UNDRAWN
+        for v in views
+        if "cochlea" in v.drawn
+    ]
     assert sorted(unknown) == [False] * 3 + [True] * 3
 
 

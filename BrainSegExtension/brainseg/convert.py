@@ -1,10 +1,11 @@
 """Masks to RTSTRUCT and back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
 
+import numpy as np
 import pydicom
 import SimpleITK as sitk
 
@@ -13,8 +14,9 @@ from brainseg.catalogue import ALGORITHMS, INTERPRETED_TYPES, Colour, usual_inte
 from brainseg.errors import BrainSegError
 from brainseg.read.dicom_folder import patient_of
 from brainseg.read.dicom_series import DicomSeries
+from brainseg.read.drawn import check_drawn_for
 from brainseg.read.rtstruct import read_rtstruct
-from brainseg.read.scan import DicomSource, StrPath, read_mask, read_series
+from brainseg.read.scan import DicomSource, StrPath, paths_of, read_mask, read_series
 from brainseg.structures.masks import mask_on, volume_cm3
 from brainseg.write.atomic import replacing
 from brainseg.write.dicom_object import MANUFACTURER
@@ -37,6 +39,7 @@ def export_rtstruct(
     label: str = "BrainSeg",
     holes: Holes = "keyhole",
     series: str | None = None,
+    report: Callable[[str], None] = lambda _: None,
 ) -> list[str]:
     """Write named masks as a structure set on `images`. Returns the names left out as empty.
 
@@ -48,15 +51,20 @@ def export_rtstruct(
     if unknown := {*types, *colours, *algorithms} - {name for name, _ in named}:
         raise BrainSegError(f"There is no mask named {', '.join(sorted(unknown))}.")
     target = read_series(images, series)
+    check_drawn_for(target, paths_of(source for _, source in named))
     _check_replaceable(Path(out), target)
     grid = Grid(target.size, target.to_patient)
     rois, empty = [], []
     for (name, source), colour in zip(named, cycle(_COLOURS), strict=False):
-        mask = mask_on(grid, read_mask(source), name)
+        image = read_mask(source)
+        mask = mask_on(grid, image, name)
         kind = _one_of(INTERPRETED_TYPES, types.get(name) or usual_interpreted_type(name))
         algorithm = _one_of(ALGORITHMS, algorithms.get(name, "SEMIAUTOMATIC"))
         if volume_cm3(mask):
             rois.append(Roi(name, mask, colours.get(name, colour), kind, algorithm))
+            apart = np.linalg.norm(Grid.of(image).corners[:, None] - grid.corners, axis=2).min(1)
+            elsewhere = ". It was drawn on another grid: check that it is of these images"
+            report(f"{name}: {volume_cm3(mask):.2f} cm³{elsewhere if apart.max() > 1 else ''}.")
         else:
             empty.append(name)
     if not rois:

@@ -17,7 +17,7 @@ from brainseg.extras import PLANNING, Extras
 from brainseg.maps.make import MapOptions
 from brainseg.networks.card import BUNDLED_MODELS, model_folder, read_card
 from brainseg.progress import ProgressCallback, Steps
-from brainseg.read.drawn import Drawn, read_drawn
+from brainseg.read.drawn import Drawn, check_drawn_for, read_drawn
 from brainseg.read.exam import read_exam, read_planning_image
 from brainseg.read.scan import ImageSource, Scan, StrPath, paths_of
 from brainseg.result import Finding, Result
@@ -94,6 +94,7 @@ def plan(
         from brainseg.align.head import find_head
         from brainseg.networks.model import load_model
 
+        check_drawn_for(scans["t1c"].series, files)
         with steps.step("align", 0.35, "Finding the head"):
             finder = load_model(BUNDLED_MODELS / "anatomy")
             anatomy = find_head(in_lps_order(scans["t1c"].image), finder, run, title_of("t1c"))

@@ -75,7 +75,7 @@ def _with_targets(
         raise BrainSegError("A GTV needs the structure 'core' or 'enhancing', even if it is empty.")
     earlier = [s for s in result.structures if s.role == "target"]
     kept = [s for s in earlier if s.algorithm != "AUTOMATIC"]
-    codes = ("targets", "no_targets", "margin_below_slice")
+    codes = ("targets", "no_targets", "no_cavity", "margin_below_slice")
     result = result.without([s.key for s in earlier if s not in kept], codes)
     gross = gross_among(result.structures)
     if not any(result.lesions[s.key] for s in [*gross, *kept]):
@@ -89,10 +89,17 @@ def _with_targets(
         f"{preset.title} targets: CTV margin {preset.ctv_margin_mm:g} mm, cut at the skull, falx "
         f"and tentorium as a model sees them; PTV margin {preset.ptv_margin_mm:g} mm."
     )
+    oedema = [s for s in result.structures if s.key == "flair" and preset.with_oedema]
+    filled = [s for s in gross + oedema if result.lesions[s.key]]
     others = [s for s in result.structures if s.role == "other" and s not in gross]
-    for heading, listed in (("From", gross), ("Not in the GTV", others), ("Kept as edited", kept)):
+    for heading, listed in (("From", filled), ("Not in the GTV", others), ("Kept as edited", kept)):
         message += f" {heading}: {', '.join(s.title for s in listed)}." if listed else ""
     findings = [Finding("targets", message)]
+    if result.task.key == "cavity" and not result.lesions.get("cavity"):
+        message = (
+            "The GTV holds no cavity. If the patient was operated on, draw it and start again."
+        )
+        findings.append(Finding("no_cavity", message))
     thickest = max((planning or result.reference).image.GetSpacing())
     if thickest > 2 * preset.ptv_margin_mm > 0:
         message = (

@@ -19,9 +19,11 @@ from brainseg.errors import BrainSegError
 from brainseg.progress import ProgressCallback
 from brainseg.read.dicom_folder import check_same_patient, files_under, is_dicom_file, patient_of
 from brainseg.read.dicom_series import read_dataset
+from brainseg.read.image_file import is_image_file
 from brainseg.read.scan import StrPath
 from brainseg.site_settings import Destination, load_site
 from brainseg.write.dicom_object import item
+from brainseg.write.folder import edited_outputs
 
 _VERIFICATION = UID("1.2.840.10008.1.1")
 _SYNTAX_NOT_SUPPORTED = 4
@@ -100,6 +102,12 @@ def _headers(paths: Iterable[StrPath]) -> dict[Path, Dataset]:
         if not found:
             raise BrainSegError(f"There is no DICOM file to send at {given}.")
         headers |= {file: _header(file) for file in found}
+    for home in {up for file in headers for up in file.parents[:2] if _cites_images(headers[file])}:
+        if edited := sorted(p for p in edited_outputs(home, "segment") if is_image_file(p)):
+            raise BrainSegError(
+                f"{edited[0]} has been edited since the DICOM files were written, so they hold "
+                "the earlier contours. Write them again with 'brainseg plan'."
+            )
     if not headers:
         raise BrainSegError("There is nothing to send.")
     first_of_each = {patient_of(header): path for path, header in reversed(headers.items())}

@@ -112,7 +112,7 @@ def test_follow_up_compares_one_patients_drafts_edits_included(panel, desktop, c
     rows = [[view.item(row, column).text() for column in (0, 1, 8)] for row in range(view.rowCount)]
     assert rows == [
         ["Vestibular schwannoma, left", "2023-03-01", ""],
-        ["Vestibular schwannoma, left", "2024-03-01", "20% or more larger"],
+        ["Vestibular schwannoma, left", "2024-03-01", "larger by 20% or more"],
     ]
     months = slicer.util.arrayFromTableColumn(
         desktop.chart.GetPlotSeriesNode().GetTableNode(), "Months"

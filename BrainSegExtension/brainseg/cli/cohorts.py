@@ -119,11 +119,19 @@ def _train(options: argparse.Namespace) -> None:
         given[name] = tuple(part for text in given[name] for part in text.split(",") if part)
     models = " ".join(options.paper_models)
     given["paper_models"] = tuple(range(1, 17) if models == "all" else models and _numbers(models))
+    try:
+        _run_training(options, Training(**given))
+    except KeyboardInterrupt:
+        _say("The same command goes on from the last checkpoint.")
+        raise
+
+
+def _run_training(options: argparse.Namespace, training: Training) -> None:
     brainseg.train(
         options.task,
         options.data,
         options.out,
-        Training(**given),
+        training,
         picks=_picks(options),
         device=options.device,
         report=_say,
@@ -152,7 +160,7 @@ def _batch(options: argparse.Namespace) -> None:
         raise BrainSegError(
             f"{failed} of {len(outcomes)} cases failed. The rest are in {options.out}."
         )
-    print(f"Wrote {len(outcomes)} cases to {options.out}.")
+    print(f"Wrote {options.out}.")
 
 
 def _evaluate(options: argparse.Namespace) -> None:

@@ -1,11 +1,13 @@
 """The commands that contour one exam: segment, plan and demo."""
 
 import argparse
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import brainseg
 from brainseg.cli import arguments
+from brainseg.cohort.case import Picks
 from brainseg.errors import BrainSegError
 from brainseg.extras import PLANNING
 from brainseg.tasks import MEASURE_TITLES, TASKS, title_of
@@ -41,13 +43,15 @@ def add_commands(commands: arguments.Commands) -> None:
         "plan", help="make targets and exports from edited structures", description=_IMAGE_HELP
     )
     arguments.add_task(command)
-    command.add_argument("--t1c", required=True, metavar="IMG", help="the image they are drawn on")
+    image = command.add_mutually_exclusive_group(required=True)
+    image.add_argument("--t1c", metavar="IMG", help="the image that they are drawn on")
+    image.add_argument("--exam", metavar="DIR", help="or the folder to find it in")
     command.add_argument("--masks", metavar="PATH", help="a result, its masks/ or its .seg.nrrd")
     arguments.add_pairs(command, "--mask", "KEY=FILE", "or each structure by itself")
     arguments.add_pairs(command, "--series", "NAME=NUMBER", _SERIES_HELP)
     arguments.add_run_options(command)
     arguments.add_extras(command)
-    command.set_defaults(command=_plan)
+    command.set_defaults(command=_plan, model=None)
 
     command = commands.add_parser("demo", help="segment a simulated exam, from DICOM to RTSTRUCT")
     arguments.add_run_options(command)
@@ -62,15 +66,7 @@ def _segment(options: argparse.Namespace) -> None:
         raise BrainSegError("An input is given twice.")
     series = arguments.by_name(options.series, "A series")
     if options.exam:
-        from brainseg.cohort.case import Picks
-        from brainseg.cohort.find import exam_inputs
-
-        picks = Picks(
-            {k: v for k, v in series.items() if k not in (PLANNING, *inputs)},
-            elsewhere=list(inputs),
-        )
-        series = {name: number for name, number in series.items() if name not in picks.series}
-        inputs = {**exam_inputs(task, Path(options.exam), options.model, picks), **inputs}
+        inputs = {**_found_in_exam(options, series, list(inputs)), **inputs}
     result = brainseg.segment(
         task.key,
         inputs,
@@ -86,16 +82,29 @@ def _segment(options: argparse.Namespace) -> None:
     _print_result(result, options.out)
 
 
+def _found_in_exam(
+    options: argparse.Namespace, series: dict[str, str], elsewhere: Sequence[str]
+) -> Mapping[str, "ImageSource"]:
+    """Takes the choices that it has followed out of `series`."""
+    from brainseg.cohort.find import exam_inputs
+
+    chosen = {name: series.pop(name) for name in list(series) if name not in (PLANNING, *elsewhere)}
+    picks = Picks(chosen, elsewhere=elsewhere)
+    return exam_inputs(TASKS[options.task], Path(options.exam), options.model, picks)
+
+
 def _plan(options: argparse.Namespace) -> None:
     if bool(options.masks) == bool(options.mask):
         raise BrainSegError("Give the structures with either --masks or --mask.")
+    series = arguments.by_name(options.series, "A series")
+    t1c = options.t1c or _found_in_exam(options, series, TASKS[options.task].sequences[1:])["t1c"]
     result = brainseg.plan(
         options.task,
-        options.t1c,
+        t1c,
         options.masks or arguments.by_name(options.mask, "A mask"),
         options.out,
         device=options.device,
-        series=arguments.by_name(options.series, "A series"),
+        series=series,
         extras=arguments.extras_of(options),
         progress=arguments.show_progress,
     )

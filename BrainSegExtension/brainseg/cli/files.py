@@ -79,6 +79,7 @@ def _export(options: argparse.Namespace) -> None:
         algorithms={name: options.algorithm for name, _ in options.mask},
         label=options.label,
         holes=options.holes,
+        report=print,
         series=options.series,
     )
     for name in empty:

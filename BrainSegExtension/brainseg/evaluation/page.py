@@ -44,11 +44,12 @@ def write_evaluation(evaluation: Evaluation, worst: dict[str, list[Markup]], fol
     )
     tests = statistical_tests(evaluation)
     write_csv(folder / "tests.csv", [field.name for field in fields(Test)], map(astuple, tests))
-    parts = [
-        tag("p", f"{len({score.case for score in evaluation.scores})} cases. Figures are medians, "
-            "over the cases in which either contour is there. A refusal counts as an empty mask."),
-        *([bullets(evaluation.warnings)] if evaluation.warnings else []),
-    ]  # fmt: skip
+    reading = (
+        f"Cases: {len({score.case for score in evaluation.scores})}. Figures are medians unless "
+        "marked, over the cases in which either contour is there. A refusal counts as an empty "
+        "mask."
+    )
+    parts = [tag("p", reading), bullets(evaluation.warnings)]
     for key, scores in evaluation.by_structure().items():
         own_tests = [test for test in tests if test.structure == key]
         parts += [tag("h2", key), *_figures(scores, evaluation.models), *_tests(own_tests)]

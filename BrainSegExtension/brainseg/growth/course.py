@@ -72,7 +72,9 @@ def followup(
         measured = [
             m for key in lesions for m in measure_visits(key, visits, motions, task == "vs")
         ]
-        course = Course(visits, motions, measured, _notes(visits))
+        absent = [s.title for s in declared.drawn(set(lesions) - {m.structure for m in measured})]
+        notes = [*_notes(visits), *(f"{title}: none found at any date." for title in absent)]
+        course = Course(visits, motions, measured, notes)
         if folder:
             from brainseg.growth.page import write_course
 

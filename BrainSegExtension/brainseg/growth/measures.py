@@ -18,6 +18,7 @@ from brainseg.structures.masks import cropped, pieces_of, volume_cm3
 
 _DAYS_A_YEAR = 365.25
 _SAME_LESION_MM = 3.0
+_SPECK_CM3 = 0.1  # of a glioma, whose specks come and go with the slices
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def measure_visits(
         part
         for number, (visit, motion) in enumerate(zip(visits, motions, strict=True))
         for part in _parts(key, number, visit, np.eye(4) if motion is None else motion)
+        if by_side or volume_cm3(part.mask) >= _SPECK_CM3
     ]
     if by_side or any(motion is None for motion in motions):
         tracks = {side: [part for part in parts if part.side == side] for side in atlas.SIDES}
@@ -79,7 +81,9 @@ def measure_visits(
         tracks, matched = {}, _tracks(parts)
         for side in atlas.SIDES:
             own = [t for t in matched if max(t, key=lambda part: part.radius_mm).side == side]
-            tracks[side] = [part for track in own for part in track]
+            tracks[f"{side}, in all" if len(own) > 1 else side] = [
+                part for track in own for part in track
+            ]
             tracks |= {f"{side} {n}": track for n, track in enumerate(own, 1) if len(own) > 1}
     return [m for name, track in tracks.items() if track for m in _course(key, name, track, visits)]
 
@@ -157,4 +161,4 @@ def _mark(volume: float, change_percent: float | None) -> str:
         return "new"
     if abs(change_percent) < MARK_PERCENT:
         return ""
-    return f"{MARK_PERCENT:g}% or more {'larger' if change_percent > 0 else 'smaller'}"
+    return f"{'larger' if change_percent > 0 else 'smaller'} by {MARK_PERCENT:g}% or more"

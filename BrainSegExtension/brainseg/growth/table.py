@@ -14,8 +14,8 @@ HEADER = (
     "cm³ a year", "% a year", "Mark",
 )  # fmt: skip
 CAUTION = (
-    "A change is not a diagnosis: swelling is common after radiosurgery. The diameter is that of "
-    "the whole lesion."
+    "A change is not a diagnosis: treatment itself often causes swelling or enhancement. The "
+    "diameter is that of the whole lesion."
 )
 
 

@@ -1,7 +1,6 @@
 """An exam or an earlier result becomes a visit: its date, its masks, and where its head lies."""
 
 import datetime
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pydicom
 import SimpleITK as sitk
 from pydicom import Dataset
 
@@ -20,10 +18,12 @@ from brainseg.cohort.find import exam_inputs
 from brainseg.errors import BrainSegError
 from brainseg.growth.dates import parse_date
 from brainseg.pipeline import plan, segment
-from brainseg.read.drawn import SEGMENTATION_FILE, read_drawn
-from brainseg.read.scan import ImageSource, StrPath, paths_of
+from brainseg.read.drawn import SEGMENTATION_FILE, patient_header, read_drawn
+from brainseg.read.scan import ImageSource, StrPath, image_file_in, paths_of
 from brainseg.result import Result
 from brainseg.tasks import Task
+
+_UNDATED = "Its date is not known. Give it as YYYY-MM-DD=PATH."
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,8 @@ def read_visit(task: Task, exam: Exam, model: StrPath | None, picks: Picks, devi
     inputs = source if isinstance(source, Mapping) else {"t1c": source}
     if path and path.is_dir():
         inputs = exam_inputs(task, path, model, picks)
+    if not given and not isinstance(t1c := inputs["t1c"], sitk.Image) and image_file_in(t1c):
+        raise BrainSegError(_UNDATED)
     if exam.masks:
         result = plan(task.key, inputs["t1c"], exam.masks, device=device, drafted=exam.drafted)
     else:
@@ -73,18 +75,9 @@ def read_visit(task: Task, exam: Exam, model: StrPath | None, picks: Picks, devi
 
 
 def _of_result(task: Task, path: Path, given: datetime.date | None) -> Visit:
-    drawn, header = read_drawn(path), None
+    drawn, header = read_drawn(path), patient_header(path)
     if drawn.summary.get("task") != task.key:
         raise BrainSegError(f"It is not a result of the task '{task.key}'.")
-    structure_set = (path if (path / "result.json").exists() else path.parent) / "rtstruct.dcm"
-    if structure_set.exists():
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                header = pydicom.dcmread(
-                    structure_set, specific_tags=["PatientID", "PatientName", "StudyDate"]
-                )
-        except Exception as error:  # pydicom has no one error for a damaged file
-            raise BrainSegError(f"The DICOM file {structure_set} is damaged.") from error
     # A structure set on a planning image bears that image's date.
     dated = None if "to_planning_image" in drawn.summary else header
     return Visit(given or _study_date(dated), drawn.masks, drawn.summary, header)
@@ -93,4 +86,4 @@ def _of_result(task: Task, path: Path, given: datetime.date | None) -> Visit:
 def _study_date(header: Dataset | None) -> datetime.date:
     with suppress(BrainSegError):
         return parse_date(str(header.get("StudyDate") or "") if header else "")
-    raise BrainSegError("Its date is not known. Give it as YYYY-MM-DD=PATH.")
+    raise BrainSegError(_UNDATED)

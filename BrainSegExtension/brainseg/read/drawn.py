@@ -1,16 +1,22 @@
 """Structures that were drawn or edited elsewhere: a result folder, masks or a Slicer file."""
 
 import json
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import pydicom
 import SimpleITK as sitk
+from pydicom import Dataset
 
 from brainseg.align.grids import Grid, resample
 from brainseg.catalogue import STRUCTURES
 from brainseg.errors import BrainSegError
+from brainseg.read.dicom_folder import check_same_patient
+from brainseg.read.dicom_series import DicomSeries
 from brainseg.read.image_file import image_stem, is_image_file, read_any_file, read_image_file
 from brainseg.result import RESULT_FORMAT_VERSION
 from brainseg.site_settings import load_site
@@ -42,6 +48,27 @@ def read_drawn(path: Path) -> Drawn:
     if folder != path and (path / SEGMENTATION_FILE).exists():
         _check_alike(masks, _segments(path / SEGMENTATION_FILE), path)
     return Drawn(masks, summary)
+
+
+def patient_header(path: Path) -> Dataset | None:
+    """Whose a result is, from its structure set. `path` is its folder, or anything in it."""
+    homes = (path, *path.resolve().parents[:3])
+    home = next((folder for folder in homes if (folder / "result.json").exists()), None)
+    if not (home and (structure_set := home / "rtstruct.dcm").exists()):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            keywords = ["PatientID", "PatientName", "StudyDate"]
+            return pydicom.dcmread(structure_set, specific_tags=keywords)
+    except Exception as error:  # pydicom has no one error for a damaged file
+        raise BrainSegError(f"The DICOM file {structure_set} is damaged.") from error
+
+
+def check_drawn_for(series: DicomSeries | None, paths: Iterable[Path]) -> None:
+    """A mask file does not say whose it is, but the result that it lies in may."""
+    for path in paths:
+        if series and (header := patient_header(path)):
+            check_same_patient({"the images": series.header, str(path): header})
 
 
 def _read_summary(path: Path) -> dict[str, Any]:

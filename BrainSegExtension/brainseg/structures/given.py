@@ -9,7 +9,7 @@ import SimpleITK as sitk
 
 from brainseg.align.anatomy import Anatomy
 from brainseg.align.grids import Grid
-from brainseg.catalogue import Structure
+from brainseg.catalogue import STRUCTURES, Structure
 from brainseg.errors import BrainSegError
 from brainseg.networks.card import ModelCard
 from brainseg.read.scan import Scan, read_mask
@@ -77,7 +77,7 @@ def given_result(
         scans={"t1c": scan},
         aligned={"t1c": scan.image},
         anatomy=anatomy,
-        structures=list(given),
+        structures=sorted(given, key=lambda s: [*STRUCTURES, s.key].index(s.key)),
         masks=masks,
         lesions=lesions,
         findings=findings,

@@ -53,7 +53,7 @@ def checked_cases(
             )
     patients = len({each.case.patient for each in prepared})
     say(
-        f"{len(prepared)} usable cases of {patients} patients, {len(problems)} left out. Look at "
+        f"Usable cases: {len(prepared)}; patients: {patients}; left out: {len(problems)}. Look at "
         f"{out / CONTACT_SHEET}."
     )
     return prepared

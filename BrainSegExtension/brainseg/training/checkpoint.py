@@ -66,11 +66,21 @@ class Checkpoint:
             raise BrainSegError(f"{self._path} needs a newer BrainSeg. Update BrainSeg.")
         if run != self._run:
             raise BrainSegError(
-                f"{self._path} belongs to a run with other settings or cases: {run}. Use those, "
-                "or another folder."
+                f"{self._path.parent} holds a run with {_difference(run, self._run)}. To go on, "
+                "give the same command as then. To build on its model, use --start-from and "
+                "another folder."
             )
         self._network.load_state_dict(groups.pop("network"))
         best = groups.pop("best", {})
         self._optimiser.restore(groups)
         history = json.loads(metadata.get("history", "{}"))  # format 1 has none
         return Progress(int(metadata["step"]), best=best, **history)
+
+
+def _difference(then: str, now: str) -> str:
+    before, after = (json.loads(run)[1] for run in (then, now))
+    changed = [name for name in ("steps", "batch_size", "seed") if before[name] != after[name]]
+    told = ", ".join(
+        f"{name.replace('_', ' ')} {before[name]}, not {after[name]}" for name in changed
+    )
+    return f"other settings: {told}" if told else "other settings or cases"

@@ -97,7 +97,7 @@ def _design(
     if (lacking := [key for key in structures if key not in drawn]) or not structures:
         raise BrainSegError(
             f"No case has a contour of {', '.join(lacking or [s.key for s in task.structures])}. "
-            "Put masks in CASE/masks/KEY.nii.gz, or choose with --structures, --roi or --label."
+            "Each needs masks/KEY.nii.gz, or an RTSTRUCT under --data."
         )
     inputs = [name.lower() for name in options.inputs] or _usual_inputs(task, cases, options.recipe)
     inputs = list(dict.fromkeys([name for names, _ in table.values() for name in names] or inputs))

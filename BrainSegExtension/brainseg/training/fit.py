@@ -67,6 +67,8 @@ def fit(
     if team.leads and recipe.keeps_best and run.start and not progress.step:
         _validate(run, network, progress, team.device)  # so that the start can stay the best
 
+    if team.leads and progress.step:
+        report(f"An earlier run did {progress.step} of the {recipe.steps} steps.")
     check_every, out_of_time = min(_MOST_STEPS_UNCHECKED, math.ceil(recipe.steps / 10)), False
     while progress.step < recipe.steps and not out_of_time:
         progress.losses.append(_descend(run, shared, optimiser, progress.step, team))

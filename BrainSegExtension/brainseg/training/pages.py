@@ -25,7 +25,7 @@ def write_contact_sheet(
         for volumes in [[each.volumes_cm3[key] for each in cases if key in each.volumes_cm3]]
     ]
     parts = [
-        tag("p", f"{len(cases)} usable cases."),
+        tag("p", f"Usable cases: {len(cases)}."),
         table(counts, ("Structure", "Drawn", "Not empty")),
     ]
     if problems:

@@ -72,6 +72,12 @@ def unchanged_outputs(out: Path, command: str) -> set[Path]:
     return {out / name for name, checksum in listed.items() if _checksum(out / name) == checksum}
 
 
+def edited_outputs(out: Path, command: str) -> set[Path]:
+    return {out / name for name in _listed(out, f".brainseg-{command}.json")} - unchanged_outputs(
+        out, command
+    )
+
+
 def _listed(out: Path, manifest: str) -> dict[str, str]:
     try:
         listed = dict(json.loads((out / manifest).read_bytes()))

@@ -59,9 +59,10 @@ def _lesion_pictures(result: Result) -> Iterator[Markup]:
     if lesions and result.probabilities:
         yield tag("p", "Shading marks where the model is unsure: a probability of 25% to 75%.")
     for number, (structure, lesion) in enumerate(lesions[:_MOST_LESIONS]):
-        yield tag("h3", f"{structure.title}, {lesion.side}, {lesion.volume_cm3:.2f} cm³")
-        for name in ("t1c", "flair", "p", "q")[: 4 if number < 2 else 1]:
-            if name in result.aligned:
+        part = ": one part" if len(result.lesions[structure.key]) > 1 else ""
+        yield tag("h3", f"{structure.title}{part}, {lesion.side}, {lesion.volume_cm3:.2f} cm³")
+        for name in ("t1c", "flair", "p", "q"):
+            if name in result.aligned and (number < 2 or name in ("t1c", structure.key)):
                 width = width_for(lesion.volume_cm3)
                 yield three_planes(
                     [result.aligned[name]], outlines, lesion.centre_lps_mm, width, title_of(name)
