@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import sys
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ from brainseg.predict.device import choose_device
 from brainseg.training.fit import Run, fit
 from brainseg.training.pack import Pack
 from brainseg.training.recipes import RECIPES
-from brainseg.training.team import Team
+from brainseg.training.team import joined_team
 
 
 def main() -> None:
@@ -37,18 +38,22 @@ def main() -> None:
     if not pack.exists():
         if not options.data:
             parser.error(f"{pack} does not exist yet, so --data is needed")
+        if "WORLD_SIZE" in os.environ:
+            parser.error(f"{pack} does not exist yet. Make it in one process, with --minutes 0")
         from brainseg.training.prepare import prepare
 
         prepare(options.data, pack, RECIPES[options.model].pack_kinds)
     given = {name: getattr(options, name) for name in ("steps", "batch_size", "learning_rate")}
     recipe = replace(RECIPES[options.model], **{k: v for k, v in given.items() if v is not None})
     out = options.work / options.model
-    device, start = choose_device(options.device), options.start_from
-    training, validation = (Pack(pack, split, device) for split in ("train", "validation"))
-    run = Run(recipe, training, [validation], options.seed, load_model(start) if start else None)
-    progress = fit(run, out, Team(device), options.minutes * 60, partial(print, flush=True))
-    finished = progress.step == recipe.steps
-    print(f"The model is in {out / 'model'}." if finished else "Out of time. Run again to resume.")
+    start = load_model(options.start_from) if options.start_from else None
+    with joined_team(choose_device(options.device)) as team:
+        training, validation = (Pack(pack, split, team.device) for split in ("train", "validation"))
+        run = Run(recipe, training, [validation], options.seed, start)
+        progress = fit(run, out, team, options.minutes * 60, partial(print, flush=True))
+    if team.leads:
+        done = progress.step == recipe.steps
+        print(f"The model is in {out / 'model'}." if done else "Out of time. Run again to resume.")
 
 
 if __name__ == "__main__":

@@ -209,7 +209,9 @@ def _keep_if_worst(
     outlines = [Outline(truth, _TRUE_COLOUR), Outline(mask, _DRAWN_COLOUR)]
     legend = (swatch(_TRUE_COLOUR, "reference "), swatch(_DRAWN_COLOUR, score.compared))
     caption = tag("p", tag("b", score.case), f", Dice {dice:.2f}: ", *legend)
-    planes = three_planes([t1c.image], outlines, lesion.centre, width_for(lesion.volume_cm3), "T1c")
+    planes = three_planes(
+        {"T1c": [t1c.image]}, outlines, lesion.centre, width_for(lesion.volume_cm3)
+    )
     kept[:] = sorted([*kept, (dice, joined([caption, planes]))], key=lambda pair: pair[0])[
         :_PICTURED
     ]

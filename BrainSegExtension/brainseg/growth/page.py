@@ -83,6 +83,6 @@ def _pictures(course: Course) -> Iterator[Markup]:
                 ]
                 image = moved(result.reference.image, motion)
                 yield three_planes(
-                    [image], outlines, centre, width_for(largest.volume_cm3), str(date)
+                    {str(date): [image]}, outlines, centre, width_for(largest.volume_cm3)
                 )
             return

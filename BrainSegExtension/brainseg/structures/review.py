@@ -64,8 +64,10 @@ def delineate(
     unsure = sitk.BinaryThreshold(probability, *_UNSURE)
     most_unsure = max(_UNSURE_SHARE * volume, 0.05)
     if volume_cm3(unsure) > most_unsure:  # any boundary is unsure; only thicker patches count
-        radius = [round(1.49 * model_spacing_mm / mm) for mm in grid.spacing]
-        unsure = sitk.BinaryMorphologicalOpening(cropped(unsure), radius, sitk.sitkBox)
+        steps = [max(1, int(0.6 * model_spacing_mm / mm)) for mm in grid.spacing]
+        unsure = sitk.Shrink(cropped(unsure), steps)
+        radius = [round(1.49 * model_spacing_mm / mm) for mm in unsure.GetSpacing()]
+        unsure = sitk.BinaryMorphologicalOpening(unsure, radius, sitk.sitkBox)
     if volume_cm3(unsure) > most_unsure:
         message = (
             f"{structure.title}: the model is unsure of {volume_cm3(unsure):.2f} cm³ in or beside "

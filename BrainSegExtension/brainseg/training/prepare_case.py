@@ -169,4 +169,4 @@ def _picture(job: Job, truth: dict[str, sitk.Image]) -> str:
             30 + width_for(volume_cm3(marked[0])),
         )
     outlines = [Outline(mask, structure_for(key).colour) for key, mask in truth.items()]
-    return three_planes([job.images["t1c"]], outlines, centre, width, "T1c", pixels=160)
+    return three_planes({"T1c": [job.images["t1c"]]}, outlines, centre, width, pixels=160)

@@ -12,10 +12,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from brainseg import atlas
-from brainseg.align.tensors import sample
 from brainseg.atlas import Matrix
 from brainseg.networks.inputs import grid_points
-from brainseg.simulation.chance import Chance
+from brainseg.simulation.chance import Chance, rotation_about
 
 ABOUT_FILE = "case.json"
 FULL, UNDRAWN = 254, 255
@@ -103,16 +102,29 @@ class Patches:
     def cut_askew(
         self, view: StoredView, centre: Matrix, size: Sequence[int], chance: Chance
     ) -> Patch:
-        """Turned by some degrees and scaled by up to a sixth."""
-        linear = chance.rotation(7) @ np.diag(chance.near((1, 1, 1), 0.065))
+        """Turned by some degrees about one axis, and scaled by up to a sixth across it.
+
+        On a CPU, torch samples a stack of planes many times faster than a volume.
+        """
+        axis = chance.count(2)
+        across = [other for other in range(3) if other != axis]
+        turn, stretch = np.zeros(3), chance.near((1, 1, 1), 0.065)
+        turn[axis], stretch[axis] = np.radians(chance.uniform(-17, 17)), 1
+        linear = rotation_about(turn) @ np.diag(stretch)
         reach = np.ceil(np.abs(linear) @ size).astype(int) + 2
+        reach[axis] = size[axis]
         around = self.cut(view, centre, reach.tolist(), chance)
         to_index = atlas.affine(linear, (reach - 1) / 2) @ atlas.centred_voxels(size, (1, 1, 1))
-        indices = grid_points(tuple(size)[::-1], to_index, chance.device)
+        indices = grid_points(tuple(size)[::-1], to_index, chance.device).select(3 - axis, 0)[
+            across
+        ]
+        grid = (2 * indices.movedim(0, -1) + 1) / indices.new_tensor(reach[across]) - 1
         layers = torch.cat([around.channels, around.inside[None], around.targets])
-        absent = layers[:, 0, 0, 0].isnan() & layers.flatten(1).isnan().all(1)
-        moved = layers.new_full((len(layers), *indices.shape[1:]), torch.nan)
-        moved[~absent] = sample(layers[~absent], indices)
+        planes = layers.movedim(3 - axis, 1)
+        moved = functional.grid_sample(
+            planes, grid.expand(len(planes), -1, -1, -1), align_corners=False
+        )
+        moved = moved.movedim(1, 3 - axis)
         inputs = len(self.inputs)
         return Patch(
             moved[:inputs], moved[inputs], moved[inputs + 1 :], around.to_standard @ to_index

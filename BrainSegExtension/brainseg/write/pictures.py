@@ -2,7 +2,7 @@
 
 import base64
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from brainseg.catalogue import Colour
 from brainseg.errors import BrainSegError
 from brainseg.read.scan import looks_like_ct
 from brainseg.structures.contours import trace_loops
-from brainseg.write.html import Markup, tag
+from brainseg.write.html import Markup, joined, tag
 
 # The LPS directions of a picture's right and down, and the letters at its left and right edges.
 _PLANES = {
@@ -44,35 +44,37 @@ def width_for(volume_cm3: float) -> float:
 
 
 def three_planes(
-    images: Sequence[sitk.Image],
+    rows: Mapping[str, Sequence[sitk.Image]],
     outlines: Sequence[Outline],
     centre: Sequence[float],
     width_mm: float,
-    caption: str,
     pixels: int = 320,
 ) -> Markup:
-    """Along the patient's axes. Two images are shown as the squares of a chessboard."""
-    figures, squares = [], (np.indices((pixels, pixels)) * _SQUARES // pixels).sum(0) % len(images)
+    """A row for each caption, along the patient's axes. Two images in one make a chessboard."""
+    figures: dict[str, list[Markup]] = {caption: [] for caption in rows}
+    squares = (np.indices((pixels, pixels)) * _SQUARES // pixels).sum(0)
     for plane, (right, down, edges) in _PLANES.items():
         axes = np.column_stack([right, down, np.cross(right, down)])
         pose = atlas.affine(axes, np.array(centre))
         grid = Grid.centred((pixels, pixels, 1), width_mm / pixels, pose)
-        picture = _jpeg(np.choose(squares, [_grey(image, grid) for image in images]))
-        svg = Markup(
-            f'<svg viewBox="-0.5 -0.5 {pixels} {pixels}" fill="none">'
-            f'<image x="-0.5" y="-0.5" href="{picture}"/>'
-            f"{''.join(_paths(outline, grid) for outline in outlines)}"
-            f'<g fill="#fff" font-size="{pixels // 21}"><text x="4" y="{pixels // 2}">{edges[0]}'
-            f'</text><text x="{pixels * 0.95:g}" y="{pixels // 2}">{edges[1]}</text></g></svg>'
-        )
-        figures.append(tag("figure", svg, tag("figcaption", f"{caption}, {plane}")))
-    return tag("div", *figures, style_class="views")
+        paths = "".join(_paths(outline, grid) for outline in outlines)
+        for caption, images in rows.items():
+            grey = np.choose(squares % len(images), [_grey(image, grid) for image in images])
+            svg = Markup(
+                f'<svg viewBox="-0.5 -0.5 {pixels} {pixels}" fill="none">'
+                f'<image x="-0.5" y="-0.5" href="{_jpeg(grey)}"/>{paths}'
+                f'<g fill="#fff" font-size="{pixels // 21}">'
+                f'<text x="4" y="{pixels // 2}">{edges[0]}</text>'
+                f'<text x="{pixels * 0.95:g}" y="{pixels // 2}">{edges[1]}</text></g></svg>'
+            )
+            figures[caption].append(tag("figure", svg, tag("figcaption", f"{caption}, {plane}")))
+    return joined(tag("div", *row, style_class="views") for row in figures.values())
 
 
 def _paths(outline: Outline, grid: Grid) -> str:
     def traced(inside: NDArray[np.bool_]) -> str:
-        loops = trace_loops(inside, keyholes=False)
-        return "".join("M" + " ".join(f"{x:g},{y:g}" for x, y in loop) + "Z" for loop in loops)
+        loops = (loop.tolist() for loop in trace_loops(inside, keyholes=False))
+        return "".join("M" + " ".join(f"{x},{y}" for x, y in loop) + "Z" for loop in loops)
 
     colour, shading = f"rgb{tuple(map(int, outline.colour))}", ""
     if outline.probability is not None:

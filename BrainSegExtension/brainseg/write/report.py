@@ -61,12 +61,12 @@ def _lesion_pictures(result: Result) -> Iterator[Markup]:
     for number, (structure, lesion) in enumerate(lesions[:_MOST_LESIONS]):
         part = ": one part" if len(result.lesions[structure.key]) > 1 else ""
         yield tag("h3", f"{structure.title}{part}, {lesion.side}, {lesion.volume_cm3:.2f} cm³")
-        for name in ("t1c", "flair", "p", "q"):
-            if name in result.aligned and (number < 2 or name in ("t1c", structure.key)):
-                width = width_for(lesion.volume_cm3)
-                yield three_planes(
-                    [result.aligned[name]], outlines, lesion.centre_lps_mm, width, title_of(name)
-                )
+        rows = {
+            title_of(name): [result.aligned[name]]
+            for name in ("t1c", "flair", "p", "q")
+            if name in result.aligned and (number < 2 or name in ("t1c", structure.key))
+        }
+        yield three_planes(rows, outlines, lesion.centre_lps_mm, width_for(lesion.volume_cm3))
     if more := len(lesions[_MOST_LESIONS:]):
         yield tag("p", f"{more} further parts are not pictured. result.json lists them all.")
 
@@ -93,7 +93,7 @@ def _plan_pictures(result: Result) -> Iterator[Markup]:
     if for_plan:
         outlines = [Outline(result.masks[s.key], s.colour) for s in for_plan]
         yield tag("h2", "Targets and organs at risk")
-        yield three_planes([result.reference.image], outlines, centre.tolist(), _HEAD_MM, "T1c")
+        yield three_planes({"T1c": [result.reference.image]}, outlines, centre.tolist(), _HEAD_MM)
     if result.planning:
         yield from _alignment_pictures(result, result.planning, centre, head)
 
@@ -106,5 +106,5 @@ def _alignment_pictures(
     outlines = [Outline(planning.masks[s.key], s.colour) for s in result.structures[::-1]]
     yield tag("h2", "On the planning image")
     yield tag("p", "The squares alternate between it and the MR. Edges should run on across them.")
-    yield three_planes(both, [], atlas.apply(motion, head).tolist(), _HEAD_MM, "Alignment")
-    yield three_planes([image], outlines, atlas.apply(motion, lesion).tolist(), 180, "Contours")
+    yield three_planes({"Alignment": both}, [], atlas.apply(motion, head).tolist(), _HEAD_MM)
+    yield three_planes({"Contours": [image]}, outlines, atlas.apply(motion, lesion).tolist(), 180)
