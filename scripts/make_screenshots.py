@@ -83,7 +83,7 @@ def main(folder: str) -> None:
     panel.logic.segmentation().GetDisplayNode().SetVisibility2DFill(False)
     pictures = [picture(logic, window, desktop.background) for logic, window, _ in views]
     plt.imsave(SCREENSHOTS / "schwannoma-views.png", np.hstack(pictures))
-    panel.parent.resize(520, 760)
+    panel.parent.resize(520, 880)
     slicer.app.processEvents()
     panel.parent.grab().save(str(SCREENSHOTS / "schwannoma-panel.png"))
     desktop.quit()

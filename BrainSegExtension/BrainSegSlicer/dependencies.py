@@ -45,12 +45,15 @@ def ensure_packages(*more: str) -> None:
         raise BrainSegError(
             f"BrainSeg cannot do this without {' and '.join(missing)}. Nothing was installed."
         )
-    with _installed_versions_pinned():
-        if "torch" in missing:
-            import PyTorchUtils
+    if "torch" in missing:
+        import PyTorchUtils
 
-            PyTorchUtils.PyTorchUtilsLogic().installTorch(torchVersionRequirement=">=2.2")
-        if others := [name + _VERSIONS[name] for name in missing if name != "torch"]:
+        # nnunetv2 rejects 2.9, and must not replace the build that suits the driver.
+        versions = ">=2.2,!=2.9.*"
+        with _installed_versions_pinned():
+            PyTorchUtils.PyTorchUtilsLogic().installTorch(torchVersionRequirement=versions)
+    if others := [name + _VERSIONS[name] for name in missing if name != "torch"]:
+        with _installed_versions_pinned():
             slicer.util.pip_install(others)
     importlib.invalidate_caches()
     if still_missing := missing_packages(*more):

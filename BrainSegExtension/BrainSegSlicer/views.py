@@ -4,7 +4,7 @@ import numpy as np
 import slicer
 
 from brainseg.tasks import Task
-from BrainSegSlicer import segments
+from BrainSegSlicer import growth, segments
 from BrainSegSlicer.volumes import RAS_TO_LPS, Node
 
 
@@ -12,12 +12,15 @@ def show_result(node: Node, task: Task) -> None:
     """Show a draft over its own volume, with every view on its first structure's largest lesion."""
     volume = segments.source_volumes(node, task)[task.sequences[0]]
     slicer.util.setSliceViewerLayers(background=volume)
-    # An open Segment Editor would go on editing a draft that is no longer shown or exported.
-    for editor in slicer.util.getNodesByClass("vtkMRMLSegmentEditorNode"):
-        if editor.GetSegmentationNode() in segments.drafts(task):
+    # A Segment Editor would go on editing a draft that is no longer shown or exported.
+    for editor in _editors():
+        edited = editor.GetSegmentationNode()
+        if edited is not node and edited in (None, *segments.drafts(task)):
+            editor.SetActiveEffectName("")  # or the next stroke would land in the first segment
             editor.SetAndObserveSegmentationNode(node)
             editor.SetAndObserveSourceVolumeNode(volume)
     allow_overlaps()
+    _hide_growth_charts()
     structures = segments.summary_of(node)["structures"].values()
     lesions = [lesion for structure in structures for lesion in structure["lesions"]]
     if lesions:
@@ -41,5 +44,24 @@ def open_segment_editor(node: Node, task: Task) -> None:
 
 def allow_overlaps() -> None:
     """By default a brush erases every other segment, and these lie within each other."""
-    for editor in slicer.util.getNodesByClass("vtkMRMLSegmentEditorNode"):
+    for editor in _editors():
         editor.SetOverwriteMode(editor.OverwriteNone)
+
+
+def _editors() -> list[Node]:
+    """The Segment Editor makes its node only when first opened, and takes one that is there."""
+    scene = slicer.mrmlScene
+    if not scene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode"):
+        editor = slicer.vtkMRMLSegmentEditorNode()
+        editor.SetSingletonTag("SegmentEditor")
+        scene.AddNode(editor)
+    return list(slicer.util.getNodesByClass("vtkMRMLSegmentEditorNode"))
+
+
+def _hide_growth_charts() -> None:
+    """One patient's course must not stay on show beside another's draft."""
+    tables = slicer.util.getNodesByClass("vtkMRMLTableNode")
+    charts = {table.GetNodeReferenceID(growth.CHART_ROLE) for table in tables}
+    for view in slicer.util.getNodesByClass("vtkMRMLPlotViewNode"):
+        if view.GetPlotChartNodeID() in charts:
+            view.SetPlotChartNodeID(None)

@@ -24,9 +24,10 @@ def test_targets_follow_the_edits_and_keep_an_edited_ctv(open_panel, desktop, cl
         write_series(tmp_path / "mr", sample_images(panel.logic.task)["t1c"]), "T1 post"
     )
     put_under(volume, affine(turned((0, 4, 10)), (40, 5, 5)))
-    editor = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
     node = click(panel, "segmentButton")
+    editor = slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
     assert editor.GetOverwriteMode() == editor.OverwriteNone
+    assert editor.GetSegmentationNode() is node
     assert "ctv" not in node.GetSegmentation().GetSegmentIDs()
     panel.ui.ctvSpinBox.value = 9.0
     click(panel, "targetsButton")
@@ -118,6 +119,11 @@ def test_follow_up_compares_one_patients_drafts_edits_included(panel, desktop, c
         desktop.chart.GetPlotSeriesNode().GetTableNode(), "Months"
     )
     assert months.round().tolist() == [0, 12]
+
+    plot_view = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotViewNode")
+    plot_view.SetPlotChartNodeID(desktop.chart.GetID())
+    click(panel, "segmentButton")
+    assert plot_view.GetPlotChartNodeID() is None and not view.visible
 
 
 def test_a_model_trained_on_dicom_exports_beats_its_start_in_slicer(panel, click, tmp_path):

@@ -52,5 +52,6 @@ def write_curves(runs: dict[str, Progress], out: Path) -> None:
 
     panels = [partial(draw, title, progress) for title, progress in runs.items()]
     charts = [chart(panels[at : at + 3]) for at in range(0, len(panels), 3)]
-    note = tag("p", "A dotted line marks the step whose weights were kept.")
-    write_page(out / "learning-curves.html", "Learning curves", [note, *charts])
+    if any(progress.best for progress in runs.values()):
+        charts.insert(0, tag("p", "A dotted line marks the step whose weights were kept."))
+    write_page(out / "learning-curves.html", "Learning curves", charts)
