@@ -144,3 +144,16 @@ def test_progress_is_reported_and_raising_cancels(tmp_path, sample):
 def test_the_model_decides_the_inputs(tmp_path, capsys, options, cause):
     assert main(["segment", "vs", *options, "--out", str(tmp_path)]) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_a_mask_from_another_exam_of_the_patient_is_refused(sample, sample_dicom, tmp_path):
+    later = write_series(tmp_path / "later", sitk.CyclicShift(sample, [6, 0, 0]))
+    denoised = sitk.SmoothingRecursiveGaussian(sample, 0.5)
+    for name, t1c in (("dicom", sample_dicom), ("filtered", denoised)):
+        brainseg.segment("vs", {"t1c": t1c}, tmp_path / name)
+        masks = {"schwannoma": tmp_path / name / "masks/schwannoma.nii.gz"}
+        assert brainseg.export_rtstruct(sample_dicom, masks, tmp_path / f"{name}.dcm") == []
+        with pytest.raises(brainseg.BrainSegError, match="drawn on another image"):
+            brainseg.export_rtstruct(later, masks, tmp_path / "rs.dcm")
+        with pytest.raises(brainseg.BrainSegError, match="drawn on another image"):
+            brainseg.plan("vs", later, masks)

@@ -118,6 +118,8 @@ def test_only_the_tumours_label_map_is_read_and_only_as_it_is_numbered(tmp_path)
         ("P01/MR_20200101", "P01/MR_20210101", True),
         ("P02/P02_pre", "P02/P02_post", True),
         ("P03_preop", "P03_postop", True),
+        ("Smith_preop", "Smith_postop", True),
+        ("vs_scan_1", "vs_scan_2", False),
         ("P04/03-14-1995-MRI", "P04/04-02-1996-MRI", True),
         ("BraTS-GLI-00005-100", "BraTS-GLI-00005-101", True),
         ("sub-1/ses-a/anat", "sub-1/ses-b/anat", True),
@@ -272,3 +274,9 @@ def test_a_manifests_mistakes_are_all_named(tmp_path):
         (tmp_path / "cases.csv").write_bytes(content)
         with pytest.raises(BrainSegError, match=cause):
             find_cohort(VS, tmp_path / "cases.csv")
+
+
+def test_a_sites_own_ones_and_twos_are_not_taken_for_brats(tmp_path):
+    write(tmp_path / "a/t1c.nii.gz")
+    write(tmp_path / "a/seg.nii.gz", box(5, 10) + box(10, 15) * 2)
+    assert "--label" in find_cohort(CAVITY, tmp_path).problems[0][1]

@@ -145,9 +145,23 @@ def test_two_candidates_and_three_raters(cohort, tmp_path):
         "paired t",
     }
     page = (out / "report.html").read_text()
+    assert "bundled, 0.1 to 6 cm³" in page
     assert "=1+1 &lt;b&gt;" in page and "Worst cases" in page and "broken" in page
 
     for old, new in (("b", "was b"), ("c", "b")):
         (tmp_path / "shrunk" / old).rename(tmp_path / "shrunk" / new)
     problems = dict(brainseg.evaluate("vs", cohort, results=[tmp_path / "shrunk"]).problems)
     assert "of another image" in problems["b"]
+
+
+def test_the_groups_of_a_manifest_are_compared(tmp_path):
+    lines = ["t1c,schwannoma,group"]
+    for seed in range(6):
+        image, tumour = phantoms.schwannoma_case(seed, wider_mm=seed % 2)
+        case = phantoms.write_case(tmp_path / str(seed), image, schwannoma=tumour)
+        lines.append(f"{case}/t1c.nii.gz,{case}/masks/schwannoma.nii.gz,{'AB'[seed % 2]}")
+    (tmp_path / "cases.csv").write_text("\n".join(lines))
+    scores = brainseg.evaluate("vs", tmp_path / "cases.csv", tmp_path / "out").scores
+    sites = ([s.metrics.dice for s in scores if s.group == group] for group in "AB")
+    (row,) = (row for row in rows(tmp_path / "out/tests.csv") if row["test"] == "unpaired t")
+    assert float(row["p"]) == pytest.approx(stats.ttest_ind(*sites).pvalue, rel=0.01)

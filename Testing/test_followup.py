@@ -150,3 +150,17 @@ def test_dates_as_people_spell_them(text):
 def test_an_unclear_date_is_refused(text):
     with pytest.raises(BrainSegError, match="YYYY-MM-DD"):
         parse_date(text)
+
+
+def test_a_speck_is_followed_once_it_grows_and_is_never_denied():
+    image = sitk.ReadImage(get_task("cavity").sample("t1c"))
+    exams = [
+        Exam(image, day, {
+            "core": phantoms.ball(image, (30, -40, 20), radius),
+            "cavity": phantoms.ball(image, (-35, 0, 20), 2),
+        })
+        for day, radius in (("2024-01-01", 2), ("2024-07-01", 4))
+    ]  # fmt: skip
+    course = brainseg.followup("cavity", exams)
+    assert [m.mark for m in course.measurements] == ["", "larger by 20% or more"]
+    assert "parts left out" in course.notes[-1] and "none found" not in "".join(course.notes)

@@ -207,3 +207,18 @@ def test_the_report_names_a_patient_only_on_request_and_as_text(oblique, tmp_pat
     assert "http" not in page and "where the model is unsure" in page
     brainseg.segment("vs", {"t1c": exam}, tmp_path)
     assert "Muñoz" not in (tmp_path / "report.html").read_text()
+
+
+def test_each_mask_is_exported_only_on_its_own_image(sample, sample_dicom, tmp_path):
+    motion = phantoms.rigid((4, 2, -6), (3, 5, -4))
+    second = write_series(tmp_path / "b", phantoms.scanned(sample, (1.0, 1.0, 1.0), motion, 2))
+    extras, out = brainseg.Extras(planning_image=second), tmp_path / "out"
+    brainseg.segment("vs", {"t1c": sample_dicom}, out, extras=extras)
+    for folder, own, other in (
+        (out, sample_dicom, second),
+        (out / "planning", second, sample_dicom),
+    ):
+        masks = {"GTV": folder / "masks/schwannoma.nii.gz"}
+        assert brainseg.export_rtstruct(own, masks, tmp_path / "rs.dcm") == []
+        with pytest.raises(brainseg.BrainSegError, match="another image|on the planning image"):
+            brainseg.export_rtstruct(other, masks, tmp_path / "rs.dcm")

@@ -1,4 +1,5 @@
 import gzip
+import io
 import re
 import shutil
 import struct
@@ -8,13 +9,16 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
+from PIL import Image
+from pydicom.encaps import encapsulate
 from pydicom.fileset import FileSet
-from pydicom.uid import generate_uid
+from pydicom.uid import JPEG2000Lossless, generate_uid
 
 from brainseg import BrainSegError, export_rtstruct, limits
 from brainseg.read.dicom_series import stored_values
 from brainseg.read.scan import read_scans
 from brainseg.read.sequences import guess_sequence
+from brainseg.write.dicom_object import item
 from builders import edit_series, like, noise, run_tool, same_voxels, turned, volume, write_series
 
 OBLIQUE = noise(direction=turned((10, 20, 30)))
@@ -183,6 +187,18 @@ def test_encodings_made_by_dcmtk(tmp_path, tool):
     assert_same(read(tmp_path))
 
 
+def test_jpeg_2000(tmp_path):
+    def compress(dataset, _):
+        stream = io.BytesIO()
+        Image.fromarray(dataset.pixel_array.astype(np.uint16)).save(stream, "JPEG2000", no_jp2=True)
+        dataset.PixelData = encapsulate([stream.getvalue()])
+        dataset["PixelData"].VR, dataset.PixelRepresentation = "OB", 0
+        dataset.file_meta.TransferSyntaxUID = JPEG2000Lossless
+
+    edit_series(write_series(tmp_path, OBLIQUE), compress)
+    assert_same(read(tmp_path))
+
+
 def test_real_multi_frame_encodings_decode_alike_but_have_no_position(unpack):
     folder = unpack("dicom/enhanced-mr-five-encodings")
     expected = pydicom.dcmread(next(folder.rglob("emri_small.dcm"))).pixel_array
@@ -209,6 +225,10 @@ def test_enhanced_multi_frame_and_its_frame_numbers(tmp_path):
     enhanced = highdicom.legacy.LegacyConvertedEnhancedMRImage(
         slices, generate_uid(), 5, generate_uid(), 1
     )
+    for frame in enhanced.PerFrameFunctionalGroupsSequence:  # as Philips repeats it, privately
+        position = np.add(frame.PlanePositionSequence[0].ImagePositionPatient, 0.5).round(4)
+        block = frame.private_block(0x2005, "Philips MR Imaging DD 005", create=True)
+        block.add_new(0x0F, "SQ", [item(ImagePositionPatient=position.tolist())])
     enhanced.save_as(tmp_path / "enhanced.dcm")
     assert_same(read(tmp_path / "enhanced.dcm"))
 

@@ -73,12 +73,18 @@ def test_bare_files_are_sent_and_cut_off_ones_are_not(export, tmp_path):
                 brainseg.send(path, f"TPS@127.0.0.1:{port}")
 
 
-def test_a_result_whose_masks_were_edited_since_is_not_sent(sample_dicom, sample_truth, tmp_path):
+def test_a_result_whose_masks_were_edited_since_is_not_sent(
+    sample_dicom, sample_truth, tmp_path, monkeypatch
+):
     brainseg.segment("vs", {"t1c": sample_dicom}, tmp_path / "result")
     sitk.WriteImage(sample_truth, tmp_path / "result/masks/schwannoma.nii.gz")
-    for path in (tmp_path / "result", tmp_path / "result/rtstruct.dcm"):
+    monkeypatch.chdir(tmp_path / "result")
+    for path in (tmp_path / "result", "rtstruct.dcm"):
         with pytest.raises(brainseg.BrainSegError, match="hold the earlier contours"):
             brainseg.send(path, f"TPS@127.0.0.1:{free_port()}")
+    brainseg.plan("vs", sample_dicom, "masks", "edited")
+    with storescp(tmp_path / "received") as port:
+        assert len(brainseg.send("edited", f"TPS@127.0.0.1:{port}")) == 1
 
 
 def test_a_dead_port_and_a_silent_one(export):

@@ -166,6 +166,8 @@ def test_rtog_from_dicom_with_a_sites_names_and_then_from_edits(tmp_path, monkey
     assert not dciodvfy_errors(out / "rtstruct.dcm")
 
     added = phantoms.ball(masks["core"], phantoms.centroid(masks["cavity"]) * (-1, 1, 1), 5)
+    with pytest.raises(BrainSegError, match="FLAIR abnormality lies outside CTV"):
+        brainseg.plan("cavity", exam, masks | {"flair": masks["flair"] | added})
     sitk.WriteImage(masks["core"] | added, out / "masks/core.nii.gz")
     plan = [
         "plan",
@@ -200,6 +202,21 @@ def test_an_edited_ctv_is_kept_and_the_ptv_follows_it():
     result = brainseg.plan("cavity", image, masks, extras=Extras(targets="eortc"))
     assert dice(result.masks["ctv"], masks["CTV"]) == 1
     assert dice(result.masks["ptv"], grown(masks["CTV"], 3)) == 1
+    with pytest.raises(BrainSegError, match="CTV lies outside PTV"):
+        too_small = masks | {"PTV": grown(cavity, 2)}
+        brainseg.plan("cavity", image, too_small, extras=Extras(targets="eortc"))
+
+
+def test_a_target_that_was_only_moved_counts_as_edited(tmp_path):
+    image = sitk.ReadImage(CAVITY.sample("t1c"))
+    core = phantoms.ball(image, (30, -10, 20), 6)
+    extras = Extras(targets="eortc", ctv_margin_mm=8, ptv_margin_mm=0)
+    made = brainseg.plan("cavity", image, {"core": core}, tmp_path, extras=extras)
+    shifted = sitk.CyclicShift(made.masks["ctv"], [0, 1, 0])
+    sitk.WriteImage(shifted, tmp_path / "masks/ctv.nii.gz")
+    again = brainseg.plan("cavity", image, tmp_path / "masks", extras=extras)
+    assert "Kept as edited: CTV." in "".join(finding.message for finding in again.findings)
+    assert dice(again.masks["ptv"], shifted) == 1
 
 
 def test_no_tumour_is_silently_left_out_of_the_targets(tmp_path):

@@ -207,3 +207,18 @@ def test_p_and_q_are_learned_as_new_inputs_and_outputs(tmp_path):
     assert dice(result.masks["flair"], sitk.ReadImage(task.sample("truth"))) > 0.8
     del inputs["p"], inputs["q"]
     assert "p" not in brainseg.segment("gbm-dti", inputs, model=trained.model).masks
+
+
+def test_a_time_limit_stops_a_run_and_the_same_command_goes_on(cohort, tmp_path):
+    command = ["train", *quick(cohort, tmp_path, "--structures", "schwannoma")]
+    assert main([*command, "--minutes", "0.0001"]) == 0
+    assert read_card(tmp_path / "model").training["steps"] == 1
+    assert main(command) == 0
+    assert read_card(tmp_path / "model").training["steps"] == 8
+    assert "<svg" in (tmp_path / "learning-curves.html").read_text()
+    image, tumour = phantoms.schwannoma_case(7)
+    before, after = (
+        dice(brainseg.segment("vs", {"t1c": image}, model=model).masks["schwannoma"], tumour)
+        for model in (None, tmp_path / "model")
+    )
+    assert after > before - 0.01

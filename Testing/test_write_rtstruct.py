@@ -156,6 +156,7 @@ def test_the_whole_chain_of_references(tmp_path):
     assert frame.FrameOfReferenceUID == dataset.FrameOfReferenceUID == images[0].FrameOfReferenceUID
     assert study.ReferencedSOPInstanceUID == dataset.StudyInstanceUID == images[0].StudyInstanceUID
     assert series.SeriesInstanceUID == images[0].SeriesInstanceUID != dataset.SeriesInstanceUID
+    assert dataset.SOPInstanceUID not in {image.SOPInstanceUID for image in images}
     referenced = {
         (i.ReferencedSOPClassUID, i.ReferencedSOPInstanceUID) for i in series.ContourImageSequence
     }

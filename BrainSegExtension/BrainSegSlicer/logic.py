@@ -186,7 +186,8 @@ class TaskLogic(TaskState):
             extras["planning_image"] = volumes.dicom_files(planning)
             if not extras["planning_image"]:
                 raise BrainSegError("The planning image must have been loaded from DICOM.")
-        if self._is_plan():  # so that the margins are cut anew on the other slices
+        # Margins are cut anew on the other slices, unless that would bring a deleted target back.
+        if self._is_plan() and outlines.has_every_target(node, self.task):
             extras |= outlines.target_options(node, self.task)
         frame = volume.GetParentTransformNode()
         request = self._as_it_stands(node, volumes.local_voxels(volume), frame)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 
-from brainseg.catalogue import Structure, structure_for, usual_interpreted_type
+from brainseg.catalogue import Structure, gross_among, structure_for, usual_interpreted_type
 from brainseg.errors import BrainSegError
 from brainseg.extras import Extras
 from brainseg.site_settings import load_site
@@ -66,9 +66,19 @@ def state_of(node: Node, task: Task) -> dict[str, str]:
     return {s.key: segments.checksum(node, each)[:16] for each, s in structures.items()}
 
 
+def _target_keys(node: Node, task: Task) -> set[str]:
+    return {s.key for s in structures_by_segment(node, task).values() if s.role == "target"}
+
+
+def has_every_target(node: Node, task: Task) -> bool:
+    made = segments.summary_of(node).get("targets", {})
+    return _target_keys(node, task) >= set(made.get("keys", ()))
+
+
 def _target_sources(node: Node, task: Task) -> dict[str, str]:
-    structures = structures_by_segment(node, task).values()
-    keys = {s.key for s in structures if s.role != "organ" and s.interpreted_type in ("GTV", "CTV")}
+    structures = list(structures_by_segment(node, task).values())
+    keys = {s.key for s in gross_among(structures)}
+    keys |= {key for key in _target_keys(node, task) if not key.startswith("ptv")}
     return {
         key: state for key, state in state_of(node, task).items() if key in {*keys, "flair", "p"}
     }
@@ -77,7 +87,7 @@ def _target_sources(node: Node, task: Task) -> dict[str, str]:
 def target_options(node: Node, task: Task) -> Message:
     """Those that its targets were made with. Refuses targets that are older than their sources."""
     made = segments.summary_of(node).get("targets")
-    if not (made and any(s.role == "target" for s in structures_by_segment(node, task).values())):
+    if not (made and _target_keys(node, task)):
         return {}
     now = _target_sources(node, task)
     if now != {
@@ -121,7 +131,11 @@ def take_in(
     segments.set_summary(node, summary)
     if extras.targets:
         options = {name: getattr(extras, name) for name in _TARGET_OPTIONS}
-        summary["targets"] = {"options": options, "sources": _target_sources(node, task)}
+        summary["targets"] = {
+            "options": options,
+            "keys": sorted(_target_keys(node, task)),
+            "sources": _target_sources(node, task),
+        }
         segments.set_summary(node, summary)
 
 

@@ -168,8 +168,7 @@ def _follow_up(progress: ProgressCallback, task: str, exams: list[Message], devi
 def _check_unmoved(volume: sitk.Image, series: DicomSeries) -> None:
     """A volume keeps its DICOM attributes when it is hardened, centred or overwritten."""
     ours, theirs = Grid.of(volume), Grid(series.size, series.to_patient)
-    apart = np.linalg.norm(ours.corners[:, None] - theirs.corners, axis=2).min(1).max()
-    if apart < 0.5 * min(theirs.spacing):
+    if ours.corners_apart_mm(theirs) < 0.5 * min(theirs.spacing):
         sparse = Grid(
             tuple(-(-n // 3) for n in theirs.size), theirs.to_patient @ np.diag([3, 3, 3, 1])
         )

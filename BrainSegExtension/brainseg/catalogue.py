@@ -1,7 +1,7 @@
 """Every structure that BrainSeg knows: its names, type, colour and code."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Literal
 
@@ -200,3 +200,13 @@ def usual_interpreted_type(name: str) -> str:
     if name.lower() in STRUCTURES:
         return STRUCTURES[name.lower()].interpreted_type
     return name[:3].upper() if name[:3].upper() in ("GTV", "CTV", "PTV") else "ORGAN"
+
+
+def gross_among(structures: Sequence[Structure]) -> list[Structure]:
+    """What a GTV is made of: the cavity, the tumour, and any further GTV that a user drew."""
+    return [
+        s
+        for s in structures
+        if s.key in ("cavity", "core", "enhancing")
+        or (s.role, s.interpreted_type) == ("other", "GTV")
+    ]

@@ -4,19 +4,20 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pydicom
 import SimpleITK as sitk
 
-from brainseg.align.grids import Grid
+from brainseg.align.grids import Grid, in_lps_order
 from brainseg.catalogue import ALGORITHMS, INTERPRETED_TYPES, Colour, usual_interpreted_type
 from brainseg.errors import BrainSegError
+from brainseg.networks.card import BUNDLED_MODELS
 from brainseg.read.dicom_folder import patient_of
 from brainseg.read.dicom_series import DicomSeries
-from brainseg.read.drawn import check_drawn_for
+from brainseg.read.drawn import check_drawn_for, check_same_pose
 from brainseg.read.rtstruct import read_rtstruct
-from brainseg.read.scan import DicomSource, StrPath, paths_of, read_mask, read_series
+from brainseg.read.scan import DicomSource, StrPath, fingerprint, paths_of, read_mask, read_series
 from brainseg.structures.masks import mask_on, volume_cm3
 from brainseg.write.atomic import replacing
 from brainseg.write.dicom_object import MANUFACTURER
@@ -51,9 +52,10 @@ def export_rtstruct(
     if unknown := {*types, *colours, *algorithms} - {name for name, _ in named}:
         raise BrainSegError(f"There is no mask named {', '.join(sorted(unknown))}.")
     target = read_series(images, series)
-    check_drawn_for(target, paths_of(source for _, source in named))
-    _check_replaceable(Path(out), target)
     grid = Grid(target.size, target.to_patient)
+    if unconfirmed := check_drawn_for(target, grid, paths_of(source for _, source in named)):
+        _check_same_head(target, unconfirmed)
+    _check_replaceable(Path(out), target)
     rois, empty = [], []
     for (name, source), colour in zip(named, cycle(_COLOURS), strict=False):
         image = read_mask(source)
@@ -62,9 +64,9 @@ def export_rtstruct(
         algorithm = _one_of(ALGORITHMS, algorithms.get(name, "SEMIAUTOMATIC"))
         if volume_cm3(mask):
             rois.append(Roi(name, mask, colours.get(name, colour), kind, algorithm))
-            apart = np.linalg.norm(Grid.of(image).corners[:, None] - grid.corners, axis=2).min(1)
+            apart = Grid.of(image).corners_apart_mm(grid)
             elsewhere = ". It was drawn on another grid: check that it is of these images"
-            report(f"{name}: {volume_cm3(mask):.2f} cm³{elsewhere if apart.max() > 1 else ''}.")
+            report(f"{name}: {volume_cm3(mask):.2f} cm³{elsewhere if apart > 1 else ''}.")
         else:
             empty.append(name)
     if not rois:
@@ -75,6 +77,22 @@ def export_rtstruct(
     except OSError as error:
         raise BrainSegError(f"Cannot write {out}: {error.strerror}.") from error
     return empty
+
+
+def _check_same_head(series: DicomSeries, summaries: dict[Path, dict[str, Any]]) -> None:
+    """The very image passes at once. A copy that was filtered or resampled needs the network."""
+    image, pose = series.read_image(), None
+    own = fingerprint(image)
+    doubtful = {path: s for path, s in summaries.items() if s.get("t1c_fingerprint") != own}
+    if doubtful and series.header.get("Modality") == "MR":
+        from brainseg.align.head import find_head
+        from brainseg.networks.model import load_model
+        from brainseg.predict.device import Runner, choose_device
+
+        finder, run = load_model(BUNDLED_MODELS / "anatomy"), Runner(choose_device("cpu"))
+        pose = find_head(in_lps_order(image), finder, run, "series").pose
+    for path, summary in doubtful.items():
+        check_same_pose(pose, summary, path)
 
 
 def _one_of(allowed: tuple[str, ...], value: str) -> str:

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 import SimpleITK as sitk
 
-from brainseg.align.grids import in_lps_order
+from brainseg.align.grids import Grid, in_lps_order
 from brainseg.catalogue import Structure
 from brainseg.errors import BrainSegError
 from brainseg.extras import PLANNING, Extras
 from brainseg.maps.make import MapOptions
 from brainseg.networks.card import BUNDLED_MODELS, model_folder, read_card
 from brainseg.progress import ProgressCallback, Steps
-from brainseg.read.drawn import Drawn, check_drawn_for, read_drawn
+from brainseg.read.drawn import Drawn, check_drawn_for, check_same_pose, read_drawn
 from brainseg.read.exam import read_exam, read_planning_image
 from brainseg.read.scan import ImageSource, Scan, StrPath, paths_of
 from brainseg.result import Finding, Result
@@ -94,10 +94,12 @@ def plan(
         from brainseg.align.head import find_head
         from brainseg.networks.model import load_model
 
-        check_drawn_for(scans["t1c"].series, files)
+        unconfirmed = check_drawn_for(scans["t1c"].series, Grid.of(scans["t1c"].image), files)
         with steps.step("align", 0.35, "Finding the head"):
             finder = load_model(BUNDLED_MODELS / "anatomy")
             anatomy = find_head(in_lps_order(scans["t1c"].image), finder, run, title_of("t1c"))
+        for path, summary in unconfirmed.items():
+            check_same_pose(anatomy.pose, summary, path)
         return given_result(declared, scans["t1c"], anatomy, structures, drawn.summary, finder.card)
 
     inputs = {"t1c": t1c}

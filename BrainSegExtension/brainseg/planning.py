@@ -8,6 +8,7 @@ import SimpleITK as sitk
 from brainseg import atlas
 from brainseg.align.grids import Grid, in_lps_order, placed, resample
 from brainseg.align.planning import register_to
+from brainseg.catalogue import gross_among
 from brainseg.errors import BrainSegError
 from brainseg.extras import Extras, Preset
 from brainseg.networks.card import BUNDLED_MODELS
@@ -19,7 +20,7 @@ from brainseg.read.scan import Scan
 from brainseg.result import Finding, Placed, Result
 from brainseg.structures.masks import cropped, mask_on, pasted, volume_cm3
 from brainseg.structures.review import cut_by_view, measure
-from brainseg.structures.targets import Targets, gross_among, review_targets
+from brainseg.structures.targets import Targets, review_targets
 
 _FINEST_REFORMAT_MM, _THICKEST_REFORMAT_MM = 0.45, 2.0
 
@@ -43,8 +44,7 @@ def with_extras(
             found = {key: image for key, image in found.items() if key not in result.masks}
             masks = {key: pasted(probability > 0.5, grid) for key, probability in found.items()}
             result = _adding(result, masks, findings)
-    with_oedema = bool(preset and preset.with_oedema)
-    result = _adding(result, {}, review_targets(result.structures, result.masks, with_oedema))
+    result = _adding(result, {}, review_targets(result.structures, result.masks, preset))
     if planning:
         with steps.step("planning", 0.8, "Registering to the planning image"):
             finder = load_model(BUNDLED_MODELS / "anatomy")
@@ -107,7 +107,8 @@ def _with_targets(
             "targets on a planning image with thinner ones."
         )
         findings.append(Finding("margin_below_slice", message))
-    result = _adding(result, targets.on(Grid.of(result.reference.image)), findings)
+    as_edited = {key: result.masks[key] for key in kept_keys}  # one that is too small is refused
+    result = _adding(result, targets.on(Grid.of(result.reference.image)) | as_edited, findings)
     as_named = {structure.key: structure for structure in earlier}
     return replace(result, structures=[as_named.get(s.key, s) for s in result.structures]), targets
 

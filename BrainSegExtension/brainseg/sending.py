@@ -23,7 +23,7 @@ from brainseg.read.image_file import is_image_file
 from brainseg.read.scan import StrPath
 from brainseg.site_settings import Destination, load_site
 from brainseg.write.dicom_object import item
-from brainseg.write.folder import edited_outputs
+from brainseg.write.folder import edited_outputs, unchanged_outputs
 
 _VERIFICATION = UID("1.2.840.10008.1.1")
 _SYNTAX_NOT_SUPPORTED = 4
@@ -102,8 +102,10 @@ def _headers(paths: Iterable[StrPath]) -> dict[Path, Dataset]:
         if not found:
             raise BrainSegError(f"There is no DICOM file to send at {given}.")
         headers |= {file: _header(file) for file in found}
-    for home in {up for file in headers for up in file.parents[:2] if _cites_images(headers[file])}:
-        if edited := sorted(p for p in edited_outputs(home, "segment") if is_image_file(p)):
+    citing = {file.resolve() for file, header in headers.items() if _cites_images(header)}
+    for home in {up for file in citing for up in file.parents[:2]}:
+        edited = sorted(filter(is_image_file, edited_outputs(home, "segment")))
+        if edited and citing & unchanged_outputs(home, "segment"):
             raise BrainSegError(
                 f"{edited[0]} has been edited since the DICOM files were written, so they hold "
                 "the earlier contours. Write them again with 'brainseg plan'."

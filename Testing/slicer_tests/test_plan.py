@@ -55,6 +55,11 @@ def test_targets_follow_the_edits_and_keep_an_edited_ctv(open_panel, desktop, cl
     click(panel, "reportButton")
     assert "Kept as edited: CTV" in (tmp_path / "export/report-0001.html").read_text()
     assert not (desktop.messages or node.GetDisplayNode().GetSegmentVisibility2DFill("ptv"))
+    node.GetSegmentation().RemoveSegment("gtv")
+    panel.logic.setOption("axialReformat", True)
+    click(panel, "exportButton")
+    rois = pydicom.dcmread(tmp_path / "export/plan-0001/axial/rtstruct.dcm").StructureSetROISequence
+    assert {roi.ROIName for roi in rois} & {"GTV", "CTV", "PTV"} == {"CTV", "PTV"}
     node.GetSegmentation().RemoveSegment("cavity")
     click(panel, "exportButton")
     assert "Make targets again" in desktop.messages.pop()

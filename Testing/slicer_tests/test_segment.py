@@ -165,3 +165,12 @@ def test_unfit_images_are_refused_in_every_module(any_panel, desktop, click, wai
         if any_panel.ui.segmentButton.enabled:
             assert click(any_panel, "segmentButton") is None
         assert cause in (any_panel.ui.reasonLabel.text or desktop.messages.pop())
+
+
+def test_the_window_lives_and_shows_progress_during_a_run(any_panel, wait):
+    any_panel.logic.loadSample()
+    wait(lambda: any_panel.ui.segmentButton.enabled)
+    any_panel.ui.segmentButton.click()
+    shown = []
+    wait(lambda: shown.append(any_panel.ui.progressBar.value) or segmentations())
+    assert shown == sorted(shown) and any(0 < percent < 100 for percent in shown)

@@ -63,6 +63,10 @@ class Grid:
     def corners(self) -> Matrix:
         return atlas.apply(self.to_patient, corner_indices(self.size))
 
+    def corners_apart_mm(self, other: "Grid") -> float:
+        """Near 0 if both cover one box, in whatever axis order."""
+        return float(np.linalg.norm(self.corners[:, None] - other.corners, axis=2).min(1).max())
+
     def points(self) -> Matrix:
         """Every voxel's position, as a (z, y, x, 3) array."""
         return atlas.apply(self.to_patient, np.moveaxis(np.indices(self.size[::-1])[::-1], 0, -1))

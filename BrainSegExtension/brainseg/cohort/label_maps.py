@@ -40,6 +40,7 @@ class Numbering:
             path: {image_stem(f).lower()[-4:].lstrip("-_") for f in files}
             for path, files in images.items()
         }
+        self._untold = [p for p, ends in self._endings.items() if not ends & {"t2f", "t1ce"}]
         self._numbers = cache(_numbers_in)
 
     def drawings(self, path: Path, rater: str) -> dict[str, Drawing]:
@@ -48,9 +49,10 @@ class Numbering:
         if self._task.key == "vs":
             return {"schwannoma": Drawing(path, rater)}
         numbers = self._numbers(path)
-        if not numbers <= {0, 1, 2, 3, 4} or (
-            numbers == {0, 1} and "t2f" not in self._endings[path]
-        ):
+        binary = numbers == {0, 1} and "t2f" not in self._endings[path]
+        # Any site's own map may have a 1 and a 2.
+        like_any = path in self._untold and not any(self._numbers(p) & {3, 4} for p in self._untold)
+        if not numbers <= {0, 1, 2, 3, 4} or binary or (like_any and any(numbers)):
             raise BrainSegError(
                 f"{path.name} does not have the numbers of BraTS. Say what they mean, as in "
                 "--label cavity=1."
@@ -62,8 +64,7 @@ class Numbering:
     def _is_later(self, path: Path) -> bool:
         if "t2f" in self._endings[path] or 3 in self._numbers(path):
             return True
-        untold = [p for p, endings in self._endings.items() if not endings & {"t2f", "t1ce"}]
-        return path in untold and any(3 in self._numbers(other) for other in untold)
+        return path in self._untold and any(3 in self._numbers(other) for other in self._untold)
 
 
 def _numbers_in(path: Path) -> set[float]:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 _DATE = (
     r"(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|^(19|20)\d\d([-_.]\d\d)?$|\d\d[-_.]\d\d[-_.](19|20)\d\d"
 )
+_STAGE = r"baseline|follow[-_ ]?up|fu|(pre|post)[-_ ]?(op\w*|rt|srs)?"
 _VISIT = (
     r"(ses|session|visit|time|timepoint|tp|week|month|day|fu|follow[-_ ]?up|scan|exam|study)"
-    r"[-_ ]?\d+\w*|ses-\w+|baseline|follow[-_ ]?up|fu|(pre|post)[-_ ]?(op\w*|rt|srs)?|first|second"
+    rf"[-_ ]?\d+\w*|ses-\w+|{_STAGE}|first|second"
 )
 
 
@@ -22,5 +23,9 @@ def patient_named(path: Sequence[str], name_recurs: bool = False) -> str:
         or re.match(re.escape(parts[-2]) + r"[-_ ]\D", parts[-1])
     ):
         name_recurs = parts.pop() == "anat"
-    visit = re.fullmatch(rf"(brats-\w+-\d+)-\d+|(.*\d.*?)[-_ ](?:{_VISIT}|{_DATE})", parts[-1])
-    return (visit[1] or visit[2]) if visit else parts[-1]
+    # After a name without digits, as in "vs_scan_7", a number is more often the patient's.
+    visit = re.fullmatch(
+        rf"(brats-\w+-\d+)-\d+|(.*\d.*?)[-_ ](?:{_VISIT}|{_DATE})|(?P<name>\D+?)[-_ ](?:{_STAGE})",
+        parts[-1],
+    )
+    return (visit[1] or visit[2] or visit["name"]) if visit else parts[-1]

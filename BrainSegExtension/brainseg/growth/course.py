@@ -14,7 +14,7 @@ from brainseg.atlas import Matrix
 from brainseg.catalogue import structure_for
 from brainseg.cohort.case import Picks
 from brainseg.errors import BrainSegError
-from brainseg.growth.measures import Measurement, measure_visits
+from brainseg.growth.measures import SPECK_CM3, Measurement, measure_visits
 from brainseg.growth.visits import Exam, Visit, read_visit
 from brainseg.networks.card import BUNDLED_MODELS
 from brainseg.networks.model import load_model
@@ -68,12 +68,17 @@ def followup(
         steps.report(0.8, "Aligning the exams")
         motions = _motions(visits, Runner(choose_device(device)))
         keys = dict.fromkeys(key for visit in visits for key in visit.masks)
-        lesions = [s.key for s in declared.drawn(keys) if structure_for(s.key).role == "lesion"]
-        measured = [
-            m for key in lesions for m in measure_visits(key, visits, motions, task == "vs")
-        ]
-        absent = [s.title for s in declared.drawn(set(lesions) - {m.structure for m in measured})]
-        notes = [*_notes(visits), *(f"{title}: none found at any date." for title in absent)]
+        measured, notes = [], _notes(visits)
+        for lesion in (s for s in declared.drawn(keys) if structure_for(s.key).role == "lesion"):
+            rows, specks = measure_visits(lesion.key, visits, motions, task == "vs")
+            measured += rows
+            if specks:
+                notes.append(
+                    f"{lesion.title}: parts left out, as under {SPECK_CM3:g} cm³ at every date: "
+                    f"{specks}."
+                )
+            elif not rows:
+                notes.append(f"{lesion.title}: none found at any date.")
         course = Course(visits, motions, measured, notes)
         if folder:
             from brainseg.growth.page import write_course

@@ -18,7 +18,7 @@ from brainseg.structures.masks import cropped, pieces_of, volume_cm3
 
 _DAYS_A_YEAR = 365.25
 _SAME_LESION_MM = 3.0
-_SPECK_CM3 = 0.1  # of a glioma, whose specks come and go with the slices
+SPECK_CM3 = 0.1  # of a glioma, whose specks come and go with the slices
 
 
 @dataclass(frozen=True)
@@ -67,25 +67,31 @@ def axial_diameter_mm(mask: sitk.Image) -> float:
 
 def measure_visits(
     key: str, visits: Sequence[Visit], motions: Sequence[Matrix | None], by_side: bool
-) -> list[Measurement]:
-    """`motions` take the first visit's points to each. Without one, only sides can be matched."""
+) -> tuple[list[Measurement], int]:
+    """With the number of lesions left out, as specks at every visit.
+
+    `motions` take the first visit's points to each. Without one, only sides can be matched.
+    """
+    specks: list[list[_Part]] = []
     parts = [
         part
         for number, (visit, motion) in enumerate(zip(visits, motions, strict=True))
         for part in _parts(key, number, visit, np.eye(4) if motion is None else motion)
-        if by_side or volume_cm3(part.mask) >= _SPECK_CM3
     ]
     if by_side or any(motion is None for motion in motions):
         tracks = {side: [part for part in parts if part.side == side] for side in atlas.SIDES}
     else:  # matched first, since a lesion on the midline may change its side
         tracks, matched = {}, _tracks(parts)
+        specks = [t for t in matched if max(volume_cm3(part.mask) for part in t) < SPECK_CM3]
+        matched = [track for track in matched if not any(track is speck for speck in specks)]
         for side in atlas.SIDES:
             own = [t for t in matched if max(t, key=lambda part: part.radius_mm).side == side]
             tracks[f"{side}, in all" if len(own) > 1 else side] = [
                 part for track in own for part in track
             ]
             tracks |= {f"{side} {n}": track for n, track in enumerate(own, 1) if len(own) > 1}
-    return [m for name, track in tracks.items() if track for m in _course(key, name, track, visits)]
+    courses = (_course(key, name, track, visits) for name, track in tracks.items() if track)
+    return [measurement for course in courses for measurement in course], len(specks)
 
 
 def _parts(key: str, number: int, visit: Visit, motion: Matrix) -> Iterator[_Part]:

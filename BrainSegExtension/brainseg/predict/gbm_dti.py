@@ -17,6 +17,7 @@ from brainseg.structures.masks import enclosed_by, keep_pieces
 __all__ = ["judged_views", "predict"]
 _LEAST_COVERED = 0.95
 _RINGED_SHARE = 0.6
+_LEAST_CAVITY_MM3 = 1000
 
 
 def predict(job: Job) -> Prediction:
@@ -24,17 +25,24 @@ def predict(job: Job) -> Prediction:
     grid, maps, findings = tissues.grid, dict(tissues.maps), tissues.findings
     if "p" not in job.images and "p" in job.model.card.inputs:
         maps = {key: values for key, values in maps.items() if key not in ("p", "q")}
-    unwanted = ["enhancing", "cavity"]
+    drawn: dict[str, Volume] = {}
     if "cavity" in maps and (maps["cavity"] > 0.5).any():
         if not tissues.published and maps.keys() >= {"core", "flair"}:
             maps |= _with_necrosis_in_core(maps, grid)
-        marked = maps["cavity"] > 0.5
-        if marked.sum() * grid.spacing[0] ** 3 > 1000:
-            # Beside the tumour, a GTV needs it. Elsewhere it is more often a wide fluid space.
-            in_lesion = "core" in maps and (_near(marked, grid) & (maps["core"] > 0.5)).any()
-            unwanted = unwanted[:1] if in_lesion else unwanted
-            outcome = "is drawn as one" if in_lesion else "was left out of every structure"
-            message = f"Something looks like a resection cavity, and {outcome}."
+        # Beside the tumour, a GTV needs it. Elsewhere it is more often a wide fluid space.
+        seen, by_core = maps["cavity"], _near(maps.get("core", 0 * maps["cavity"]) > 0.5, grid)
+        kept = keep_pieces(
+            image_of(seen, grid.to_patient), lambda _, part: bool(by_core[part].any())
+        )
+        beside, least = sitk.GetArrayFromImage(kept), _LEAST_CAVITY_MM3 / grid.spacing[0] ** 3
+        if (beside > 0.5).sum() > least:
+            drawn["cavity"] = beside
+            message = "Something looks like a resection cavity, and is drawn as one."
+            findings.append(Finding("cavity_seen", message))
+        if (seen - beside > 0.5).sum() > least:
+            message = (
+                "Something looks like a resection cavity, and was left out of every structure."
+            )
             findings.append(Finding("cavity_seen", message))
     by_rule: list[str] = [key for key in ("p", "q") if key not in maps and key in job.images]
     if by_rule and not maps.keys() >= {"core", "flair"}:
@@ -63,8 +71,8 @@ def predict(job: Job) -> Prediction:
                 "p and q are rule-based research volumes, not learned from clinicians' contours.",
             )
         )
-    wanted = {key: values for key, values in maps.items() if key not in unwanted}
-    return Prediction(tissues.on(job.grid, wanted), findings, by_rule)
+    drawn |= {key: values for key, values in maps.items() if key not in ("enhancing", "cavity")}
+    return Prediction(tissues.on(job.grid, drawn), findings, by_rule)
 
 
 def _with_necrosis_in_core(maps: dict[str, Volume], grid: Grid) -> dict[str, Volume]:

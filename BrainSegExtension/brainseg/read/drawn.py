@@ -2,17 +2,19 @@
 
 import json
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pydicom
 import SimpleITK as sitk
 from pydicom import Dataset
 
 from brainseg.align.grids import Grid, resample
+from brainseg.atlas import Matrix
 from brainseg.catalogue import STRUCTURES
 from brainseg.errors import BrainSegError
 from brainseg.read.dicom_folder import check_same_patient
@@ -23,6 +25,7 @@ from brainseg.site_settings import load_site
 from brainseg.structures.masks import volume_cm3
 
 SEGMENTATION_FILE = "segmentation.seg.nrrd"
+_SAME_POSE_MM = 2.0
 
 
 @dataclass(frozen=True)
@@ -50,25 +53,59 @@ def read_drawn(path: Path) -> Drawn:
     return Drawn(masks, summary)
 
 
+def _result_holding(path: Path) -> Path | None:
+    homes = (path.resolve(), *path.resolve().parents[:3])
+    return next((folder for folder in homes if (folder / "result.json").exists()), None)
+
+
 def patient_header(path: Path) -> Dataset | None:
     """Whose a result is, from its structure set. `path` is its folder, or anything in it."""
-    homes = (path, *path.resolve().parents[:3])
-    home = next((folder for folder in homes if (folder / "result.json").exists()), None)
-    if not (home and (structure_set := home / "rtstruct.dcm").exists()):
+    if not ((home := _result_holding(path)) and (structure_set := home / "rtstruct.dcm").exists()):
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
-            keywords = ["PatientID", "PatientName", "StudyDate"]
+            keywords = ["PatientID", "PatientName", "StudyDate", "FrameOfReferenceUID"]
             return pydicom.dcmread(structure_set, specific_tags=keywords)
     except Exception as error:  # pydicom has no one error for a damaged file
         raise BrainSegError(f"The DICOM file {structure_set} is damaged.") from error
 
 
-def check_drawn_for(series: DicomSeries | None, paths: Iterable[Path]) -> None:
-    """A mask file does not say whose it is, but the result that it lies in may."""
+def check_drawn_for(
+    series: DicomSeries | None, grid: Grid, paths: Iterable[Path]
+) -> dict[Path, dict[str, Any]]:
+    """A mask file does not say whose it is or in which frame, but the result that holds it may.
+
+    Returns the summaries of those that only the head's pose can confirm.
+    """
+    unconfirmed = {}
     for path in paths:
-        if series and (header := patient_header(path)):
+        if not (home := _result_holding(path)):
+            continue
+        header, summary = patient_header(path), _read_summary(home / "result.json")
+        if series and header:
             check_same_patient({"the images": series.header, str(path): header})
+        folder = (path if path.is_dir() else path.parent).resolve()
+        if folder.is_relative_to(home / "planning"):
+            files = filter(is_image_file, path.rglob("*") if path.is_dir() else [path])
+            if any(Grid.of(read_image_file(file)).corners_apart_mm(grid) > 1 for file in files):
+                raise BrainSegError(f"{path} lies on the planning image, and not on these images.")
+        elif folder in (home, home / "masks") and "head_pose" in summary:
+            frames = {h.get("FrameOfReferenceUID") for h in (header, series and series.header) if h}
+            if not (header and series and len(frames) == 1) or "to_planning_image" in summary:
+                unconfirmed[path] = summary
+    return unconfirmed
+
+
+def check_same_pose(pose: Matrix | None, summary: Mapping[str, Any], what: object) -> None:
+    """`pose` is that of the head in the images that a result's structures are to lie on."""
+    if "head_pose" in summary and (
+        pose is None
+        or (np.abs(pose - summary["head_pose"])[:3] * (50, 50, 50, 1)).max() > _SAME_POSE_MM
+    ):
+        raise BrainSegError(
+            f"{what} was drawn on another image than this one, and would be misplaced on it. "
+            "Give the exam that it was drawn on; --planning-image carries contours to another."
+        )
 
 
 def _read_summary(path: Path) -> dict[str, Any]:

@@ -12,14 +12,14 @@ from brainseg.align.grids import Grid
 from brainseg.catalogue import STRUCTURES, Structure
 from brainseg.errors import BrainSegError
 from brainseg.networks.card import ModelCard
+from brainseg.read.drawn import check_same_pose
 from brainseg.read.scan import Scan, read_mask
 from brainseg.result import Finding, Result
 from brainseg.site_settings import load_site
-from brainseg.structures.masks import mask_on, volume_cm3
+from brainseg.structures.masks import cropped, mask_on, pieces_of, volume_cm3
 from brainseg.structures.review import measure
 from brainseg.tasks import Task
 
-_SAME_POSE_MM = 2.0
 # These speak of the masks or the grids, and are found again from how things now stand.
 _MEASURED_AGAIN = (
     "implausible_volume", "cut_by_field_of_view", "several_gtv_parts", "identity_unconfirmed",
@@ -49,7 +49,11 @@ def named_masks(
 
 def _differs(about: Mapping[str, Any], mask: sitk.Image) -> bool:
     rounding = 6e-5 * (len(about["lesions"]) + 1) + 1e-6 * about["volume_cm3"]
-    return bool(abs(about["volume_cm3"] - volume_cm3(mask)) > rounding)
+    if abs(about["volume_cm3"] - volume_cm3(mask)) > rounding:
+        return True
+    pieces = pieces_of(cropped(mask != 0))[1] if volume_cm3(mask) else []
+    centres = np.reshape([lesion["centre_lps_mm"] for lesion in about["lesions"]], (-1, 3))
+    return any(np.abs(centres - p.centre).max(1).min(initial=np.inf) > 0.02 for p in pieces)
 
 
 def given_result(
@@ -60,10 +64,7 @@ def given_result(
     summary: Mapping[str, Any],
     finder: ModelCard,
 ) -> Result:
-    if "head_pose" in summary:
-        apart = np.abs(anatomy.pose - summary["head_pose"])[:3] * (50, 50, 50, 1)
-        if apart.max() > _SAME_POSE_MM:
-            raise BrainSegError("These structures were drawn on another image than this T1c.")
+    check_same_pose(anatomy.pose, summary, "The segmentation")
     grid, masks, lesions = Grid.of(scan.image), {}, {}
     findings = [
         Finding(**f) for f in summary.get("findings", []) if f["code"] not in _MEASURED_AGAIN

@@ -8,7 +8,7 @@ from operator import or_
 import SimpleITK as sitk
 
 from brainseg.align.grids import Grid
-from brainseg.catalogue import Structure
+from brainseg.catalogue import Structure, gross_among
 from brainseg.errors import BrainSegError
 from brainseg.extras import Preset
 from brainseg.result import Finding
@@ -19,21 +19,13 @@ from brainseg.structures.masks import cropped, mask_on, pieces_of, volume_cm3, w
 _P_REGION_MARGIN_MM = 5.0
 
 
-def gross_among(structures: Sequence[Structure]) -> list[Structure]:
-    """What a GTV is made of: the cavity, the tumour, and any further GTV that a user drew."""
-    return [
-        s
-        for s in structures
-        if s.key in ("cavity", "core", "enhancing")
-        or (s.role, s.interpreted_type) == ("other", "GTV")
-    ]
-
-
 def review_targets(
-    structures: Sequence[Structure], masks: dict[str, sitk.Image], with_oedema: bool = False
+    structures: Sequence[Structure], masks: dict[str, sitk.Image], preset: Preset | None = None
 ) -> list[Finding]:
     """Targets may be edited, or older than their sources. Refuses one that misses the tumour."""
     findings, titles = [], {s.key: s.title for s in structures}
+    has_boost = any(f"{volume}_boost" in masks for volume in ("gtv", "ctv", "ptv"))
+    with_oedema = "flair" in masks and (preset.with_oedema if preset else has_boost)
     for phase in ("", "_boost"):
         chain = [key for volume in ("gtv", "ctv", "ptv") if (key := volume + phase) in masks]
         sources = [s.key for s in gross_among(structures)]
@@ -100,8 +92,10 @@ class Targets:
             volumes |= {f"gtv{phase}": gtv, f"ctv{phase}": ctv, f"ptv{phase}": ptv}
         if self._guide is not None:
             guided = self._kept_on(grid, "ctv_dti")
-            guided = self._clinical("_dti", _P_REGION_MARGIN_MM, grid) if guided is None else guided
-            volumes["ctv_dti"] = guided | mask_on(grid, self._guide, "p region")
+            if guided is None:
+                guided = self._clinical("_dti", _P_REGION_MARGIN_MM, grid)
+                guided = guided | mask_on(grid, self._guide, "p region")
+            volumes["ctv_dti"] = guided
         return volumes
 
     def _kept_on(self, grid: Grid, key: str) -> sitk.Image | None:
