@@ -127,6 +127,7 @@ set(SHARED_SCRIPTS
   brainseg/simulation/canvas.py
   brainseg/simulation/cavity.py
   brainseg/simulation/chance.py
+  brainseg/simulation/grafts.py
   brainseg/simulation/heads.py
   brainseg/simulation/scanner.py
   brainseg/simulation/schwannoma.py

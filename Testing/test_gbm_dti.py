@@ -101,7 +101,7 @@ def test_without_diffusion_the_anatomical_structures_remain():
 
 
 def test_a_large_necrosis_belongs_to_the_core(data):
-    """The network takes this one for a cavity. The case is of the validation split."""
+    """The network takes part of this one for a cavity. The case is of the validation split."""
     case = data / "glioma/train/Brats18_2013_23_1"
     result = brainseg.segment(
         "gbm-dti", {name: case / f"{name}.nii.gz" for name in ("t1c", "flair")}

@@ -1,6 +1,8 @@
 import json
 import lzma
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -8,16 +10,20 @@ import pytest
 import torch
 
 from brainseg import BrainSegError, atlas
+from brainseg.networks.inputs import grid_points
 from brainseg.networks.model import load_model
+from brainseg.simulation.brains import glioma_brain
 from brainseg.simulation.canvas import Canvas
 from brainseg.simulation.chance import Chance
+from brainseg.simulation.grafts import Graft, grafted, healthy_side
 from brainseg.simulation.schwannoma import Tumour, paint_posterior_fossa
 from brainseg.training.fit import Run, fit
 from brainseg.training.pack import Pack
 from brainseg.training.prepare import prepare
 from brainseg.training.recipes import RECIPES
+from brainseg.training.stored_views import FULL, Patches, StoredView
 from brainseg.training.team import Team
-from builders import RELEASED
+from builders import RELEASED, free_port
 
 CPU = torch.device("cpu")
 
@@ -93,3 +99,47 @@ def test_a_run_of_the_first_release_goes_on(pack, tmp_path):
 def test_a_data_folder_that_lacks_something_is_named(tmp_path):
     with pytest.raises(BrainSegError, match="lacks heads/label-maps"):
         prepare(tmp_path, tmp_path / "pack.npz", ["label-map"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_turned_patch_lies_where_it_says(seed, tmp_path):
+    chance, shape = Chance([seed], torch.device("cpu")), (50, 56, 60)
+    np.save(tmp_path / "view-images.npy", np.indices(shape, np.float32)[::-1])
+    np.save(tmp_path / "view-shares.npy", np.full((1, *shape), FULL, np.uint8))
+    view = StoredView(tmp_path / "view", list(shape), list("xyz"), [], [], np.eye(4).tolist())
+    patch = Patches([view], list("xyz"), []).cut_askew(
+        view, chance.near((30, 28, 25), 2), (24, 20, 16), chance
+    )
+    assert not np.allclose(patch.to_standard[:3, :3], np.eye(3), atol=0.01)
+    positions = grid_points((16, 20, 24), patch.to_standard, chance.device)
+    assert torch.allclose(patch.channels, positions, atol=1e-3)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_graft_has_the_place_and_size_asked_for(pack, side):
+    host, donor = Pack(pack, "train", CPU).gliomas[:2]
+    canvas = Canvas.centred(
+        (90, 100, 80), (2,) * 3, atlas.affine(np.eye(3), (0, 0, 30)), Chance([1], CPU)
+    )
+    healthy, graft = healthy_side(host, canvas), Graft(donor, np.array([32 * side, 0, 45]), 0.6)
+    assert healthy.core.sum() < 0.05 * glioma_brain(host, canvas).core.sum()
+    core = grafted(healthy, graft, canvas).core
+    centre = (canvas.points * core).sum((1, 2, 3)) / core.sum()
+    assert centre.tolist() == pytest.approx(graft.centre, abs=3)
+    assert core.sum() / glioma_brain(donor, canvas).core.sum() == pytest.approx(0.6**3, rel=0.35)
+
+
+def test_a_team_averages_its_gradients(tmp_path):
+    (tmp_path / "member.py").write_text(
+        "import torch\n"
+        "from brainseg.training.team import joined_team\n"
+        "with joined_team(torch.device('cpu')) as team:\n"
+        "    layer = torch.nn.Linear(1, 1)\n"
+        "    shared = team.sharing(layer)\n"
+        "    shared(torch.tensor([1.0 + 2 * team.rank])).sum().backward()\n"
+        "    print(f'gradient {layer.weight.grad.item()}')\n"
+    )
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    address = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    said = subprocess.check_output([*launcher, *address, tmp_path / "member.py"], text=True)
+    assert said.count("gradient 2.0") == 2

@@ -64,6 +64,12 @@ def rounded_depth(mask: Tensor, canvas: Canvas, sigma_mm: float) -> Tensor:
 
 
 def glioma_brain(glioma: Glioma, canvas: Canvas) -> Brain:
+    brain, inside = stripped_brain(glioma, canvas)
+    return _inside_a_skull(brain, inside, canvas) if canvas.chance.happens(0.75) else brain
+
+
+def stripped_brain(glioma: Glioma, canvas: Canvas) -> tuple[Brain, Tensor]:
+    """As it was stored, and the share of each voxel that its scans cover."""
     box, indices = covering(glioma.parts, glioma.atlas_to_index, canvas)
     parts = glioma.parts[box]
     masks = [
@@ -73,12 +79,10 @@ def glioma_brain(glioma: Glioma, canvas: Canvas) -> Brain:
         parts >= Part.NECROSIS,
         parts >= Part.OEDEMA,
     ]
-    scans = glioma.scans[(slice(None), *box)] / STORED_GLIOMA_LEVEL
-    channels = sample(torch.cat([scans, torch.stack(masks).float()]), indices)
-    images, (inside, *shares) = channels[:4], channels[4:]
+    images = sample(glioma.scans[(slice(None), *box)].float(), indices) / STORED_GLIOMA_LEVEL
+    inside, *shares = sample(torch.stack(masks).float(), indices)
     fluid = images.new_tensor(glioma.fluid.clip((0, 0, 1.8, 0), (0.62, 0.62, 9, 0.6)))
-    brain = Brain(images, fluid, rounded_depth(inside, canvas, 4), *shares)
-    return _inside_a_skull(brain, inside, canvas) if canvas.chance.happens(0.75) else brain
+    return Brain(images, fluid, rounded_depth(inside, canvas, 4), *shares), inside
 
 
 def _inside_a_skull(brain: Brain, inside: Tensor, canvas: Canvas) -> Brain:

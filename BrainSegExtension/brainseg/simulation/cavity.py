@@ -25,6 +25,7 @@ class Resection:
     air: bool
     lobectomy: bool = False
     """Wide open to the skull, with CSF-like fluid and a ragged wall."""
+    size: float = 1.0
 
 
 def random_site(chance: Chance) -> Matrix:
@@ -86,7 +87,9 @@ def _cavity_depth(brain: Brain, resection: Resection, canvas: Canvas) -> Tensor:
         return depth + chance.uniform(0, 2) * canvas.field(7) + chance.uniform(0, 8) * sulci
     radius = chance.uniform(6, 27) if not resection.of_the_tumour else chance.uniform(5, 20)
     depth = bent.ellipsoid_depth(
-        resection.centre, radius * chance.near((1, 1, 1), 0.22), chance.rotation(90)
+        resection.centre,
+        resection.size * radius * chance.near((1, 1, 1), 0.22),
+        chance.rotation(90),
     )
     if resection.of_the_tumour and chance.happens(0.88):
         taken = brain.core if chance.happens(0.8) else brain.flair
@@ -97,7 +100,8 @@ def _cavity_depth(brain: Brain, resection: Resection, canvas: Canvas) -> Tensor:
     if chance.happens(0.5):  # the surgeon's way in
         outward = resection.centre - _CEREBRUM_CENTRE
         end = chance.near(resection.centre + 60 * outward / np.linalg.norm(outward), 10)
-        depth = torch.maximum(depth, bent.tube_depth(resection.centre, end, chance.uniform(3, 11)))
+        width = resection.size * chance.uniform(3, 11)
+        depth = torch.maximum(depth, bent.tube_depth(resection.centre, end, width))
     return depth + chance.uniform(0, 0.7) * canvas.field(chance.uniform(4, 8))
 
 

@@ -5,9 +5,10 @@ import torch
 from torch import Tensor
 
 from brainseg import atlas
+from brainseg.atlas import Matrix
 from brainseg.networks.card import ModelCard
 from brainseg.networks.inputs import brain_input
-from brainseg.simulation.brains import SEQUENCES, glioma_brain, healthy_brain
+from brainseg.simulation.brains import SEQUENCES, Brain, Glioma, Part, glioma_brain, healthy_brain
 from brainseg.simulation.canvas import Canvas, move
 from brainseg.simulation.cavity import (
     Resection,
@@ -17,52 +18,73 @@ from brainseg.simulation.cavity import (
     resect,
 )
 from brainseg.simulation.chance import Chance
+from brainseg.simulation.grafts import grafted, healthy_side, random_graft, with_other_contrast
 from brainseg.simulation.scanner import box_view
 from brainseg.training.pack import Pack
-from brainseg.training.recipes.recipe import HEADS_CREDIT, Recipe, pooled_overlap_loss
+from brainseg.training.recipes.recipe import HEADS_CREDIT, Recipe, overlap_loss, pooled_overlap_loss
+
+
+def _scene(pack: Pack, chance: Chance) -> tuple[Brain, Tensor, Canvas, list[bool]]:
+    """A patch of brain, its cavity, and the sequences that it is seen in."""
+    present = [True, *_other_sequences(chance)]
+    if chance.happens(0.7):
+        glioma = _pick_glioma(pack, chance)
+        graft = random_graft(glioma, chance) if chance.happens(0.55) else None
+        site = graft.centre if graft else glioma.core_centre
+        canvas = _canvas_near(site, chance)
+        if graft:
+            brain = grafted(healthy_side(chance.pick(pack.gliomas), canvas), graft, canvas)
+        else:
+            brain = glioma_brain(glioma, canvas)
+        brain = with_other_contrast(brain, canvas)
+        of_the_tumour, lobectomy, size = True, False, graft.size if graft else 1.0
+    else:
+        of_the_tumour, lobectomy = False, chance.happens(0.5)
+        site = random_pole(chance) if lobectomy else random_site(chance)
+        canvas, size = _canvas_near(site, chance), chance.uniform(0.6, 1)
+        if chance.happens(0.7):
+            brain = chance.pick((glioma_brain, healthy_side))(chance.pick(pack.gliomas), canvas)
+        else:
+            head = chance.pick(pack.label_maps if chance.happens(0.5) else pack.scans)
+            brain = healthy_brain(head, chance.pick(pack.label_maps), canvas)
+            present[2:] = [given and head.scan is None for given in present[2:]]
+    if not chance.happens(0.3 if of_the_tumour else 0.78):
+        return brain, torch.zeros_like(brain.core), canvas, present
+    blood, air = chance.happens(0.12 if lobectomy else 0.3), chance.happens(0.15)
+    resection = Resection(chance.near(site, 3), of_the_tumour, blood, air, lobectomy, size)
+    return *resect(brain, resection, canvas), canvas, present
+
+
+def _pick_glioma(pack: Pack, chance: Chance) -> Glioma:
+    """Favours those that enhance, as a glioblastoma does."""
+    first = chance.pick(pack.gliomas)
+    enhancing, core = ((first.parts >= part).sum() for part in (Part.ENHANCING, Part.NECROSIS))
+    return first if enhancing > 0.1 * core or chance.happens(0.4) else chance.pick(pack.gliomas)
+
+
+def _canvas_near(site: Matrix, chance: Chance) -> Canvas:
+    centre = chance.near(site, 13) if chance.happens(0.88) else chance.near((0, 0, 20), 22)
+    stretch = chance.near((1, 1, 1), 0.09) * (chance.pick((-1, 1)), 1, 1)
+    pose = atlas.affine(chance.rotation(12) @ np.diag(stretch), centre)
+    canvas = Canvas.centred((64, 64, 48), (GLIOMA.card.spacing_mm,) * 3, pose, chance)
+    return canvas.warped(chance.uniform(0, 2.6), 28)
 
 
 def _example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
-    glioma = chance.pick(pack.gliomas) if chance.happens(0.82) else None
-    at_tumour, lobectomy = chance.happens(0.65), False
-    if glioma and at_tumour:
-        site = glioma.core_centre
-    else:
-        lobectomy = chance.happens(0.5)
-        site = random_pole(chance) if lobectomy else random_site(chance)
-    centre = chance.near(site, 13) if chance.happens(0.85) else chance.near((0, 0, 20), 22)
-    linear = chance.rotation(9) @ np.diag(
-        chance.near((1, 1, 1), 0.07) * (chance.pick((-1, 1)), 1, 1)
-    )
-    spacing = (GLIOMA.card.spacing_mm,) * 3
-    canvas = Canvas.centred((64, 64, 48), spacing, atlas.affine(linear, centre), chance)
-    canvas = canvas.warped(chance.uniform(0, 2.2), 28)
-
-    present = [True, *_other_sequences(chance)]
-    if glioma:
-        brain = glioma_brain(glioma, canvas)
-    else:
-        head = chance.pick(pack.label_maps if chance.happens(0.5) else pack.scans)
-        brain = healthy_brain(head, chance.pick(pack.label_maps), canvas)
-        present[2:] = [given and head.scan is None for given in present[2:]]
-    of_the_tumour = bool(glioma and at_tumour)
-    cavity = torch.zeros_like(brain.core)
-    if chance.happens(0.42 if of_the_tumour else 0.7):
-        blood, air = chance.happens(0.12 if lobectomy else 0.3), chance.happens(0.15)
-        resection = Resection(chance.near(site, 3), of_the_tumour, blood, air, lobectomy)
-        brain, cavity = resect(brain, resection, canvas)
-
+    brain, cavity, canvas, present = _scene(pack, chance)
     images = acquire_sequences(
-        brain, canvas, chance.uniform(3, 7) if chance.happens(0.45) else 0, present
+        brain, canvas, chance.uniform(3, 7) if chance.happens(0.38) else 0, present
     )
     for index in range(len(images)):
-        images[index] *= chance.log_uniform(0.93, 1.08)
+        images[index] **= chance.log_uniform(0.8, 1.25)
+        images[index] *= chance.log_uniform(0.92, 1.09)
         if index and chance.happens(0.1):  # what registration leaves
             images[index] = images[index].roll(chance.pick((-1, 1)), chance.count(2))
     inside = canvas.filled(
         brain.depth_mm + (chance.uniform(-1.5, 3.7) + 0.7 * canvas.field(25)).clamp_max(4)
     )
     if chance.happens(0.12):  # a short stack: of one sequence, or of the whole exam
+        centre = canvas.points.mean((1, 2, 3)).tolist()
         view = box_view(
             canvas,
             (centre[0], centre[1], chance.uniform(20, 60)),
@@ -82,11 +104,16 @@ def _example(pack: Pack, chance: Chance) -> tuple[Tensor, Tensor]:
 
 def _other_sequences(chance: Chance) -> list[bool]:
     """Whether there is a T1, a T2 and a FLAIR."""
-    if chance.happens(0.4):
+    if chance.happens(0.35):
         return [True, True, True]
-    if chance.happens(0.3):
+    if chance.happens(0.25):
         return [False, False, False]
-    return [chance.happens(0.3), chance.happens(0.35), chance.happens(0.8)]
+    return [chance.happens(0.2), chance.happens(0.25), chance.happens(0.88)]
+
+
+def _loss(logits: Tensor, target: Tensor) -> Tensor:
+    """Pooled alone, it would overlook small cavities and cores beside large ones."""
+    return (pooled_overlap_loss(logits, target) + overlap_loss(logits, target, 400)) / 2
 
 
 GLIOMA: Recipe[Pack] = Recipe(
@@ -109,9 +136,9 @@ GLIOMA: Recipe[Pack] = Recipe(
         ),
     ),
     _example,
-    pooled_overlap_loss,
+    _loss,
     pack_kinds=("label-map", "scan", "glioma"),
-    steps=9500,
-    batch_size=3,
+    steps=7500,
+    batch_size=6,
     optimiser="muon",
 )
