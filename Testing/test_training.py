@@ -133,11 +133,13 @@ def test_a_team_averages_its_gradients(tmp_path):
     (tmp_path / "member.py").write_text(
         "import torch\n"
         "from brainseg.training.team import joined_team\n"
-        "with joined_team(torch.device('cpu')) as team:\n"
+        "def gradient(team):\n"
         "    layer = torch.nn.Linear(1, 1)\n"
         "    shared = team.sharing(layer)\n"
         "    shared(torch.tensor([1.0 + 2 * team.rank])).sum().backward()\n"
-        "    print(f'gradient {layer.weight.grad.item()}')\n"
+        "    return layer.weight.grad.item()\n"
+        "with joined_team(torch.device('cpu')) as team:\n"
+        "    print(f'gradient {gradient(team)}')\n"
     )
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     address = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]

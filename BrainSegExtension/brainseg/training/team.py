@@ -1,5 +1,6 @@
 """The processes that torchrun starts for one run. Alone, a process is a team of one."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,5 +51,7 @@ def joined_team(device: torch.device) -> Iterator[Team]:
     distributed.init_process_group(backend, timeout=patience)
     try:
         yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        distributed.barrier()  # or the first to leave can abort another's last exchange
     finally:
+        gc.collect()  # a shared network that outlived the group could abort the exit
         distributed.destroy_process_group()
