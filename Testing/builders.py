@@ -15,8 +15,8 @@ import pytest
 import SimpleITK as sitk
 from pydicom.uid import generate_uid
 
-from brainseg.write.dicom_object import item
-from brainseg.write.dicom_series import write_mr_series
+from brainseg.io.dicom.mr_writing import write_mr_series
+from brainseg.io.dicom.objects import item
 
 RELEASED = Path(__file__).parent / "released"
 """Files as earlier releases wrote them."""
@@ -36,8 +36,8 @@ def volume(array, spacing=(0.7, 0.9, 2.0), origin=(-20.5, 11.25, 30.0), directio
     return image
 
 
-def noise(shape=(6, 40, 50), **geometry):
-    return volume(np.random.default_rng(0).integers(0, 900, shape, np.int16), **geometry)
+def noise(shape=(6, 40, 50), **placement):
+    return volume(np.random.default_rng(0).integers(0, 900, shape, np.int16), **placement)
 
 
 def like(image, array):
@@ -151,3 +151,16 @@ def storescp(folder, *options):
             yield port
         finally:
             server.kill()
+
+
+def edit_mask(path, change):
+    """As an editor does that keeps the NIfTI header's extensions."""
+    import nibabel
+
+    file = nibabel.load(path)
+    edited = sitk.GetArrayFromImage(change(sitk.ReadImage(path))).T
+    nibabel.save(nibabel.Nifti1Image(edited, None, file.header), path)
+
+
+def holds(outer, inner):
+    return not sitk.GetArrayFromImage((inner != 0) > on_grid_of(inner, outer != 0)).any()

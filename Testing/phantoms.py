@@ -4,7 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 
 import brainseg
-from brainseg.tasks import get_task
+from brainseg.tasks.registry import get_task
 from builders import edit_series, like, turned, write_series
 
 # T1 and Hounsfield values by SynthSeg label. Any other label is grey matter.

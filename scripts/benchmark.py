@@ -6,6 +6,7 @@ A command's figure is a whole process, from start-up to the last file. Keep the 
 import argparse
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -83,6 +84,14 @@ def time_task(task: str, data: Path, scratch: Path, with_peers: bool) -> None:
         print(f"{task}, {peer}: {timed}; BrainSeg is {timed.seconds / ours[0]:.1f}x as fast")
 
 
+def time_clicks(data: Path, scratch: Path, _: bool) -> None:
+    for task in PEERS:
+        for name, inputs in exams_of(task, data, scratch / task).items():
+            if (task, name) != ("vs", "1 mm"):  # that patient has no tumour to click on
+                timed = run("-m", "benchmarking.clicks", MODULES[task], *pairs(inputs))
+                print(f"a click in Slicer, {task}, {name}, {timed.output}", end="")
+
+
 def time_diffusion(data: Path, scratch: Path, _: bool) -> None:
     moving, canon = scratch / "dwi.nii", unpacked(data, "diffusion/canon-oblique", scratch)
     run("-m", "benchmarking.diffusion", "make", data / DTI_CASE, moving)
@@ -101,6 +110,7 @@ def time_export(data: Path, scratch: Path, _: bool) -> None:
             scratch / "result/masks/brain.nii.gz",
             scratch / f"{name}.dcm",
         )
+        shutil.rmtree(scratch / "result", ignore_errors=True)
         command("segment", "vs", "--t1c", exam, "--organs", "--out", scratch / "result", repeats=1)
         for what, file in (("tumour", mask.with_name("schwannoma.nii.gz")), ("brain", mask)):
             if what == "tumour" and name == "1 mm" or not file.exists():
@@ -193,6 +203,7 @@ def time_large_inputs(data: Path, scratch: Path, _: bool) -> None:
 
 PARTS: dict[str, Callable[[Path, Path, bool], None]] = {
     **{task: partial(time_task, task) for task in PEERS},
+    "clicks": time_clicks,
     "diffusion": time_diffusion,
     "export": time_export,
     "planning": time_planning,

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -9,17 +10,18 @@ import numpy as np
 import SimpleITK as sitk
 import torch
 
-from brainseg.catalogue import STRUCTURES, TERMINOLOGY, Code, Structure, structure_for
-from brainseg.evaluation.simulated_cavities import head_canvas, operated_exam
-from brainseg.evaluation.simulated_diffusion import glioblastoma_exam
-from brainseg.evaluation.simulated_schwannomas import simulate_exam
-from brainseg.simulation.brains import healthy_brain
-from brainseg.simulation.cavity import Resection
-from brainseg.simulation.chance import Chance
-from brainseg.simulation.schwannoma import Tumour
-from brainseg.tasks import get_task
-from brainseg.training.pack import Pack
-from brainseg.write.images import write_image
+from brainseg.core.structures import STRUCTURES, TERMINOLOGY, Code, Structure, structure_for
+from brainseg.io.image_writing import write_image
+from brainseg.learning.evaluation.simulated_cavities import as_exam, head_canvas
+from brainseg.learning.evaluation.simulated_diffusion import glioblastoma_exam
+from brainseg.learning.evaluation.simulated_schwannomas import simulate_exam
+from brainseg.learning.simulation.brains import healthy_brain
+from brainseg.learning.simulation.cavity import Extent, Resection, resect
+from brainseg.learning.simulation.glioma_scenes import Scene
+from brainseg.learning.simulation.randomness import RandomSource
+from brainseg.learning.simulation.schwannoma import Tumour
+from brainseg.learning.training.pack import Pack
+from brainseg.tasks.registry import get_task
 
 RESOURCES = Path(__file__).parents[1] / "Resources"
 
@@ -30,7 +32,7 @@ def schwannoma_sample(pack: Pack) -> None:
     shape = sorted(pack.shapes, key=lambda shape: abs(shape.volume_cm3 - 2))[4]
     tumours = [Tumour(shape, shape.volume_cm3)]
     image, truth = simulate_exam(
-        pack, tumours, Chance((3, 8), pack.device), (0.9, 0.9, 1.2), (140, 120, 52)
+        pack, tumours, RandomSource((3, 8), pack.device), (0.9, 0.9, 1.2), (140, 120, 52)
     )
     save_sample("vs", {"t1c": image}, truth)
     task = get_task("vs")
@@ -40,18 +42,20 @@ def schwannoma_sample(pack: Pack) -> None:
 
 def cavity_sample(pack: Pack) -> None:
     """A painted label map, stripped to the skull so that it has no face."""
-    chance = Chance((3, 6), pack.device)
-    canvas = head_canvas(chance)
+    random = RandomSource((3, 6), pack.device)
+    canvas = head_canvas(random)
     brain = healthy_brain(pack.label_maps[1], pack.label_maps[1], canvas)
-    resection = Resection(np.array([36.0, -28, 50]), of_the_tumour=False, blood=False, air=False)
-    scans, truth = operated_exam(brain, resection, canvas, 2, stripped=True)
+    brain, cavity = resect(brain, Resection(np.array([36.0, -28, 50]), Extent.ROUND), canvas)
+    scans, truth = as_exam(
+        Scene(replace(brain, stripped=True), cavity, canvas, True), [True] * 4, 2
+    )
     save_sample("cavity", scans, truth)
     draw_icon(scans["t1c"], truth, get_task("cavity").structures[0], "ResectionCavity", 32)
 
 
 def dti_sample(pack: Pack) -> None:
     scans, truths = glioblastoma_exam(
-        pack.label_maps[0], Chance((3, 3), pack.device), (34, -22, 50)
+        pack.label_maps[0], RandomSource((3, 3), pack.device), (34, -22, 50)
     )
     task = get_task("gbm-dti")
     for name in ("p", "q"):

@@ -14,26 +14,27 @@ import SimpleITK as sitk
 import torch
 
 import brainseg
-from brainseg import atlas
-from brainseg.align.grids import Grid, image_of, in_lps_order, resample
-from brainseg.atlas import Organ
-from brainseg.evaluation import simulated_cavities, simulated_schwannomas
-from brainseg.evaluation.metrics import dice
-from brainseg.evaluation.variations import VARIATIONS
+from brainseg.anatomy.atlas import Organ
+from brainseg.core import geometry
+from brainseg.core.grids import Grid, image_of, in_lps_order, resample
+from brainseg.core.masks import volume_cm3
+from brainseg.core.sources import ImageSource
+from brainseg.io.image_file import read_image_file
+from brainseg.io.scan import read_scans
+from brainseg.learning.evaluation import simulated_cavities, simulated_schwannomas
+from brainseg.learning.evaluation.metrics import dice
+from brainseg.learning.evaluation.variations import VARIATIONS
+from brainseg.learning.simulation.canvas import Canvas
+from brainseg.learning.simulation.heads import STORED_PASSAGE
+from brainseg.learning.simulation.randomness import RandomSource
+from brainseg.learning.simulation.scanner import acquire
+from brainseg.learning.simulation.whole_head import paint_head
+from brainseg.learning.training.pack import Pack
 from brainseg.networks.card import BUNDLED_MODELS
+from brainseg.networks.device import Runner
 from brainseg.networks.model import load_model
-from brainseg.predict.device import Runner
-from brainseg.predict.organs import find_organs
-from brainseg.read.image_file import read_image_file
-from brainseg.read.scan import ImageSource, read_scans
-from brainseg.simulation.canvas import Canvas
-from brainseg.simulation.chance import Chance
-from brainseg.simulation.heads import STORED_PASSAGE
-from brainseg.simulation.scanner import acquire
-from brainseg.simulation.whole_head import paint_head
-from brainseg.structures.masks import volume_cm3
-from brainseg.training.pack import Pack
-from real_data import NO_SCHWANNOMA_EXAM, SCHWANNOMA_EXAM, sequences_in, unpacked
+from brainseg.planning.organs import find_organs
+from real_data import NO_SCHWANNOMA_EXAM, SCHWANNOMA_EXAM, unpacked
 
 
 def attempt(task: str, inputs: Mapping[str, ImageSource]) -> brainseg.Result | str:
@@ -85,31 +86,6 @@ def axis_orders(data: Path, scratch: Path) -> None:
     print(f"{len(scores)} axis orders: lowest Dice {min(scores):.4f}, sides {sides}")
 
 
-def glioma_truths(case: Path) -> dict[str, sitk.Image]:
-    labels = read_image_file(case / "labels.nii.gz")
-    return {"flair": labels > 0, "core": (labels == 1) | (labels == 4)}
-
-
-def real_gliomas(data: Path, _: Path) -> None:
-    for case in [*sorted(data.glob("glioma/test/*")), *data.glob("glioma/dti/*")]:
-        show(case.name, "gbm-dti", sequences_in(case, "gbm-dti"), glioma_truths(case))
-
-
-def real_cavities(data: Path, _: Path) -> None:
-    for case in sorted(data.glob("postop/test/*")):
-        files = {
-            "enhancing": case / "enhancing.nii.gz",
-            "cavity": case / "cavity-model-labelled.nii.gz",
-        }
-        truths = {key: read_image_file(path) != 0 for key, path in files.items() if path.exists()}
-        show(case.name, "cavity", sequences_in(case), truths)
-        show(f"{case.name}, T1c alone", "cavity", {"t1c": case / "t1c.nii.gz"}, truths)
-    for path in sorted(data.glob("glioma/test/*/t2.nii.gz")):
-        show(path.parent.name, "cavity", sequences_in(path.parent), glioma_truths(path.parent))
-    for path in sorted(data.glob("heads/ixi-test/*/t1.nii.gz")):
-        show(path.parent.name, "cavity", {"t1c": path}, {})
-
-
 def simulated_schwannoma_scores(pack: Pack) -> None:
     """A refusal counts as a miss where there is a tumour."""
     scores, refused, marked = (
@@ -132,20 +108,20 @@ def simulated_schwannoma_scores(pack: Pack) -> None:
 
 
 def simulated_cavity_scores(pack: Pack) -> None:
+    """A refusal counts as a miss, and so does a cavity of which under a third is drawn."""
     rows = []
-    for resection, (scans, truth) in simulated_cavities.simulated_exams(pack):
+    for scans, truth in simulated_cavities.simulated_exams(pack):
         result = attempt("cavity", scans)
         mask = truth * 0 if isinstance(result, str) else result.masks["cavity"]
-        error = volume_cm3(mask) / volume_cm3(truth) - 1
-        rows.append(
-            (dice(mask, truth), error, resection.blood or resection.air, isinstance(result, str))
-        )
+        true_cm3 = volume_cm3(truth)
+        found = volume_cm3(mask & truth) > true_cm3 / 3
+        rows.append((true_cm3, dice(mask, truth), volume_cm3(mask) / true_cm3 - 1, found))
     table = np.array(rows)
-    for name, part in (("all", table), ("blood or air", table[table[:, 2] > 0])):
+    for name, part in (("all", table), ("under 4 cm³", table[table[:, 0] < 4])):
         print(
-            f"{name}: {len(part)} exams, {part[:, 3].sum():.0f} refused; Dice median "
-            f"{np.median(part[:, 0]):.3f}, mean {part[:, 0].mean():.3f}; volume error median "
-            f"{np.median(part[:, 1]):+.1%}, median absolute {np.median(np.abs(part[:, 1])):.1%}"
+            f"{name}: {len(part)} exams, {part[:, 3].sum():.0f} found; Dice median "
+            f"{np.median(part[:, 1]):.3f}, mean {part[:, 1].mean():.3f}; volume error median "
+            f"{np.median(part[:, 2]):+.1%}, median absolute {np.median(np.abs(part[:, 2])):.1%}"
         )
 
 
@@ -191,10 +167,10 @@ def simulated_organ_scores(pack: Pack) -> None:
         "optic_nerve": [Organ.OPTIC_NERVE], "chiasm": [Organ.CHIASM],
     }  # fmt: skip
     for seed, head in enumerate(5 * pack.label_maps):
-        chance, size = Chance((5, seed), pack.device), (180, 220, 190)
-        pose = atlas.affine(chance.rotation(6), (0, -10, 25))
-        canvas, to_patient = Canvas.centred(size, (1, 1, 1), pose, chance), np.eye(4)
-        image = acquire(paint_head(head, canvas, t1_share=1)[0], canvas, chance.uniform(1, 2))
+        random, size = RandomSource((5, seed), pack.device), (180, 220, 190)
+        pose = geometry.affine(random.rotation(6), (0, -10, 25))
+        canvas, to_patient = Canvas.centred(size, (1, 1, 1), pose, random), np.eye(4)
+        image = acquire(paint_head(head, canvas, t1_share=1)[0], canvas, random.uniform(1, 2))
         masks = organ_masks(image_of(image.numpy(), to_patient))
         labels = (head.labels(canvas, head.organs) % STORED_PASSAGE).numpy()
         for key, organs in of_key.items():
@@ -207,8 +183,6 @@ REAL = {
     "organs": real_organs,
     "vs": real_schwannomas,
     "axis-orders": axis_orders,
-    "cavity": real_cavities,
-    "gbm-dti": real_gliomas,
 }
 SIMULATED = {
     "vs": simulated_schwannoma_scores,

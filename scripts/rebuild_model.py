@@ -11,13 +11,13 @@ from pathlib import Path
 # A bare GPU machine gets the checkout and the pack, and installs nothing.
 sys.path.insert(0, str(Path(__file__).parents[1] / "BrainSegExtension"))
 
-from brainseg.errors import BrainSegError
+from brainseg.core.errors import BrainSegError
+from brainseg.learning.training.fit import Run, fit
+from brainseg.learning.training.pack import Pack
+from brainseg.learning.training.processes import joined_processes
+from brainseg.learning.training.recipes import RECIPES
+from brainseg.networks.device import choose_device
 from brainseg.networks.model import load_model
-from brainseg.predict.device import choose_device
-from brainseg.training.fit import Run, fit
-from brainseg.training.pack import Pack
-from brainseg.training.recipes import RECIPES
-from brainseg.training.team import joined_team
 
 
 def main() -> None:
@@ -40,18 +40,20 @@ def main() -> None:
             parser.error(f"{pack} does not exist yet, so --data is needed")
         if "WORLD_SIZE" in os.environ:
             parser.error(f"{pack} does not exist yet. Make it in one process, with --minutes 0")
-        from brainseg.training.prepare import prepare
+        from brainseg.learning.training.prepare import prepare
 
         prepare(options.data, pack, RECIPES[options.model].pack_kinds)
     given = {name: getattr(options, name) for name in ("steps", "batch_size", "learning_rate")}
     recipe = replace(RECIPES[options.model], **{k: v for k, v in given.items() if v is not None})
     out = options.work / options.model
     start = load_model(options.start_from) if options.start_from else None
-    with joined_team(choose_device(options.device)) as team:
-        training, validation = (Pack(pack, split, team.device) for split in ("train", "validation"))
+    with joined_processes(choose_device(options.device)) as processes:
+        training, validation = (
+            Pack(pack, split, processes.device) for split in ("train", "validation")
+        )
         run = Run(recipe, training, [validation], options.seed, start)
-        progress = fit(run, out, team, options.minutes * 60, partial(print, flush=True))
-    if team.leads:
+        progress = fit(run, out, processes, options.minutes * 60, partial(print, flush=True))
+    if processes.leads:
         done = progress.step == recipe.steps
         print(f"The model is in {out / 'model'}." if done else "Out of time. Run again to resume.")
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import slicer
 
-from brainseg.errors import BrainSegError
+from brainseg.core.errors import BrainSegError
 
 # Slicer does not run on these, and PyTorch's installer needs its own versions of them.
 _INSTALLER_TOOLS = {"pip", "setuptools", "wheel"}

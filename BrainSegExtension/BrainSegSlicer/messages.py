@@ -6,17 +6,15 @@ holds its request, its arrays, and a log of events to which the worker appends.
 
 import json
 import secrets
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from brainseg.atlas import Matrix, affine
-from brainseg.write.atomic import replacing
-
-Message = dict[str, Any]
+from brainseg.core.record import Rows
+from brainseg.core.typed_json import from_json, to_json
+from brainseg.io.atomic import replacing
+from BrainSegSlicer import protocol
+from BrainSegSlicer.voxels import Voxels
 
 REQUEST = "request.json"
 EVENTS = "events.jsonl"
@@ -24,58 +22,37 @@ WORKER_PID = "worker.pid"
 WORKER_LOG = "worker.log"
 
 
-@dataclass(frozen=True)
-class Voxels:
-    """A (z, y, x) array and the matrix from its (x, y, z) indices to LPS.
+def encode(message: object, folder: Path) -> str:
+    """JSON that names the message's type. Each array is saved into `folder`."""
 
-    A diffusion volume has a last axis of components, and their NRRD fields in `header`.
-    """
-
-    array: NDArray[Any]
-    to_lps: Matrix
-    header: dict[str, str] = field(default_factory=dict)
-
-    def cropped(self) -> "Voxels":
-        """A mask's own box. An empty one keeps a single voxel."""
-        spans = [np.flatnonzero(self.array.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
-        box = [slice(span[0], span[-1] + 1) if len(span) else slice(0, 1) for span in spans]
-        shift = affine(np.eye(3), np.array([part.start for part in box[::-1]]))
-        return Voxels(self.array[tuple(box)], self.to_lps @ shift)
-
-
-def encode(message: Message, folder: Path) -> str:
-    """JSON in which each `Voxels` names an array that is saved into `folder`."""
-
-    def save(voxels: Voxels) -> Message:
+    def save(voxels: Voxels) -> object:
         name = f"{secrets.token_hex(8)}.npy"
         np.save(folder / name, voxels.array)
-        return {"__voxels__": name, "to_lps": voxels.to_lps.tolist(), "header": voxels.header}
+        return [name, voxels.to_lps.tolist(), voxels.header]
 
-    return json.dumps(message, default=save)
-
-
-def decode(text: str, folder: Path) -> Message:
-    def load(entry: Message) -> Message | Voxels:
-        if entry.keys() != {"__voxels__", "to_lps", "header"}:
-            return entry
-        return Voxels(
-            np.load(folder / entry["__voxels__"]), np.array(entry["to_lps"]), entry["header"]
-        )
-
-    return dict(json.loads(text, object_hook=load))
+    return json.dumps([type(message).__name__, to_json(message, {Voxels: save})])
 
 
-def write_request(folder: Path, request: Message) -> None:
+def decode(text: str, folder: Path) -> object:
+    def load(entry: tuple[str, Rows, dict[str, str]]) -> Voxels:
+        name, to_lps, header = entry
+        return Voxels(np.load(folder / name), np.array(to_lps), header)
+
+    kind, content = json.loads(text)
+    return from_json(getattr(protocol, kind), content, {Voxels: load})
+
+
+def write_request(folder: Path, request: object) -> None:
     with replacing(folder / REQUEST) as temporary:
         temporary.write_text(encode(request, folder))
 
 
-def append_event(folder: Path, event: Message) -> None:
+def append_event(folder: Path, event: object) -> None:
     with (folder / EVENTS).open("a") as file:
         file.write(encode(event, folder) + "\n")
 
 
-def read_events(folder: Path, skip: int) -> list[Message]:
+def read_events(folder: Path, skip: int) -> list[object]:
     """The complete lines after the first `skip`."""
     path = folder / EVENTS
     lines = path.read_text().split("\n")[skip:-1] if path.exists() else []

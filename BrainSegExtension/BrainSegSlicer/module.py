@@ -6,7 +6,7 @@ import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
-from brainseg.tasks import get_task
+from brainseg.tasks.registry import get_task
 from BrainSegSlicer.logic import TaskLogic
 from BrainSegSlicer.resources import resource
 

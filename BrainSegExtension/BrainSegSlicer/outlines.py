@@ -1,23 +1,31 @@
 """A segmentation as the core takes it, and the targets and organs that come back."""
 
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import replace
 
-from brainseg.catalogue import Structure, gross_among, structure_for, usual_interpreted_type
-from brainseg.errors import BrainSegError
-from brainseg.extras import Extras
-from brainseg.site_settings import load_site
-from brainseg.tasks import Task
-from brainseg.write.names import UniqueNames
-from BrainSegSlicer import segments, volumes
-from BrainSegSlicer.messages import Message, Voxels
-from BrainSegSlicer.volumes import Node
+import slicer
 
-_TARGET_OPTIONS = ("targets", "ctv_margin_mm", "ptv_margin_mm", "dti_guided")
+from brainseg.core.errors import BrainSegError
+from brainseg.core.names import UniqueNames
+from brainseg.core.settings import load_site
+from brainseg.core.structures import (
+    STRUCTURES,
+    Structure,
+    gross_among,
+    structure_for,
+    usual_interpreted_type,
+)
+from brainseg.tasks.task import Task
+from BrainSegSlicer import records, segments, volumes
+from BrainSegSlicer.protocol import Draft, Outline, Standing
+from BrainSegSlicer.volumes import RAS_TO_LPS, Node
+from BrainSegSlicer.voxels import Voxels
 
 
 def structures_by_segment(node: Node, task: Task) -> dict[str, Structure]:
     """Each segment as it now stands. One that the user added is known by its name."""
-    drafted = {structure.key: structure for structure in segments.structures_of(node, task)}
+    known_ones = [*task.structures_for(STRUCTURES), *task.structures_of(records.record_of(node))]
+    drafted = {structure.key: structure for structure in known_ones}
     ids, keys, structures = segments.segment_ids(node), UniqueNames(60), {}
     for segment_id in (each for each in ids if each in drafted):
         keys.claim(segment_id)
@@ -29,7 +37,7 @@ def structures_by_segment(node: Node, task: Task) -> dict[str, Structure]:
             kind = known.interpreted_type if kind == "ORGAN" or name == known.title else kind
         else:
             (known,), roi_name = (
-                task.drawn([keys.claim(load_site().key_named(name) or "segment")]),
+                task.structures_for([keys.claim(load_site().key_named(name) or "segment")]),
                 name,
             )
         red, green, blue = (round(255 * channel) for channel in segment.GetColor())
@@ -39,65 +47,44 @@ def structures_by_segment(node: Node, task: Task) -> dict[str, Structure]:
             roi_name=roi_name,
             interpreted_type=kind,
             colour=(red, green, blue),
-            algorithm=segments.algorithm(node, segment_id),
+            algorithm=records.algorithm(node, segment_id),
         )
     return structures
 
 
-def outlines(node: Node, task: Task, like: Voxels, frame: Node | None) -> list[Message]:
+def standing_of(node: Node, task: Task, like: Voxels, frame: Node | None, device: str) -> Standing:
     """On the grid of `like`, whose coordinates lie under the transform node `frame`."""
-    return [
-        {
-            "structure": asdict(structure),
-            "mask": segments.mask_on(node, each, like, frame).cropped(),
-        }
+    outlines = [
+        Outline(structure, segments.mask_on(node, each, like, frame).cropped())
         for each, structure in structures_by_segment(node, task).items()
     ]
-
-
-def drafted_summary(node: Node) -> Message:
-    """Without the head's pose, which was in the coordinates of the first click."""
-    return {key: value for key, value in segments.summary_of(node).items() if key != "head_pose"}
+    after = {each.structure.key: each.mask.checksum(like.to_lps) for each in outlines}
+    record = records.record_of(node).restated(state_of(node, task), after)
+    own_to_like = RAS_TO_LPS @ volumes.between(node.GetParentTransformNode(), frame) @ RAS_TO_LPS
+    record = record.moved(own_to_like)
+    assert record.drawn_on
+    place = replace(record.drawn_on, size=like.array.shape[::-1], to_patient=like.to_lps.tolist())
+    return Standing(task.key, like, outlines, replace(record, drawn_on=place), device)
 
 
 def state_of(node: Node, task: Task) -> dict[str, str]:
     """A checksum for each structure."""
     structures = structures_by_segment(node, task)
-    return {s.key: segments.checksum(node, each)[:16] for each, s in structures.items()}
-
-
-def _target_keys(node: Node, task: Task) -> set[str]:
-    return {s.key for s in structures_by_segment(node, task).values() if s.role == "target"}
+    return {s.key: records.checksum(node, each) for each, s in structures.items()}
 
 
 def has_every_target(node: Node, task: Task) -> bool:
-    made = segments.summary_of(node).get("targets", {})
-    return _target_keys(node, task) >= set(made.get("keys", ()))
+    made = {key for key, each in records.record_of(node).structures.items() if each.made_from}
+    return made <= {structure.key for structure in structures_by_segment(node, task).values()}
 
 
-def _target_sources(node: Node, task: Task) -> dict[str, str]:
-    structures = list(structures_by_segment(node, task).values())
-    keys = {s.key for s in gross_among(structures)}
-    keys |= {key for key in _target_keys(node, task) if not key.startswith("ptv")}
-    return {
-        key: state for key, state in state_of(node, task).items() if key in {*keys, "flair", "p"}
-    }
-
-
-def target_options(node: Node, task: Task) -> Message:
-    """Those that its targets were made with. Refuses targets that are older than their sources."""
-    made = segments.summary_of(node).get("targets")
-    if not (made and _target_keys(node, task)):
-        return {}
-    now = _target_sources(node, task)
-    if now != {
-        k: v for k, v in made["sources"].items() if k in now or structure_for(k).role != "target"
-    }:
+def check_targets_are_fresh(node: Node, task: Task) -> None:
+    gross = [s.key for s in gross_among(list(structures_by_segment(node, task).values()))]
+    if records.record_of(node).stale_targets(state_of(node, task), gross):
         raise BrainSegError(
             "A structure has been changed since the targets were made from it. Click Make "
             "targets again; a target that you edited is kept."
         )
-    return dict(made["options"])
 
 
 def placement_for(node: Node, volume: Node, sent: Voxels) -> segments.Placement:
@@ -111,32 +98,41 @@ def placement_for(node: Node, volume: Node, sent: Voxels) -> segments.Placement:
     return placement
 
 
-def take_in(
-    node: Node, task: Task, placement: segments.Placement, answer: Message, extras: Extras
+def check_unchanged(node: Node, task: Task, state: dict[str, str]) -> None:
+    if not slicer.mrmlScene.IsNodePresent(node) or state_of(node, task) != state:
+        raise BrainSegError("The segmentation was changed meanwhile. Click again.")
+
+
+def put_masks(
+    node: Node, task: Task, placement: segments.Placement, masks: Mapping[str, Voxels]
 ) -> None:
-    """The answer's masks replace their segments, and targets that it lacks are removed."""
-    summary, made = segments.summary_of(node), answer["summary"]
-    before = {s.key: (each, s) for each, s in structures_by_segment(node, task).items()}
-    for key, (segment_id, _) in before.items():
-        if key not in made["structures"]:
-            node.GetSegmentation().RemoveSegment(segment_id)
-    for structure in task.drawn(answer["masks"]):
-        labelmap = placement.labelmap(answer["masks"][structure.key])
-        if structure.key in before:
-            segments.refill(node, before[structure.key][0], labelmap)
+    """Each into its structure's segment, which is added if there is none."""
+    segment_of = {s.key: each for each, s in structures_by_segment(node, task).items()}
+    for structure in task.structures_for(masks):
+        labelmap = placement.labelmap(masks[structure.key])
+        if structure.key in segment_of:
+            segments.refill(node, segment_of[structure.key], labelmap)
         else:
             segments.add_segment(node, structure, labelmap)
-            summary["structures"][structure.key] = made["structures"][structure.key]
-    summary["findings"] = made["findings"]
-    segments.set_summary(node, summary)
-    if extras.targets:
-        options = {name: getattr(extras, name) for name in _TARGET_OPTIONS}
-        summary["targets"] = {
-            "options": options,
-            "keys": sorted(_target_keys(node, task)),
-            "sources": _target_sources(node, task),
-        }
-        segments.set_summary(node, summary)
+
+
+def take_in(node: Node, task: Task, placement: segments.Placement, answer: Draft) -> None:
+    """The answer's masks replace their segments, and targets that it lacks are removed."""
+    record, made = records.record_of(node), answer.record.moved(placement.to_own)
+    segment_of = {s.key: each for each, s in structures_by_segment(node, task).items()}
+    for key in segment_of.keys() - made.structures.keys():
+        node.GetSegmentation().RemoveSegment(segment_of[key])
+    put_masks(node, task, placement, answer.masks)
+    now = {key: records.checksum(node, segment_of.get(key, key)) for key in made.structures}
+    made = made.restated({key: each.checksum for key, each in made.structures.items()}, now)
+    # An untouched structure keeps the model's confidence in its lesions.
+    untouched = {
+        key: each
+        for key, each in record.structures.items()
+        if each.checksum == now.get(key) and structure_for(key).role != "target"
+    }
+    structures = made.structures | untouched
+    records.set_record(node, replace(record, structures=structures, findings=made.findings))
 
 
 def check_one_patient(*nodes: Node) -> None:

@@ -12,16 +12,19 @@ import vtk
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
-from brainseg.errors import BrainSegError, explain
-from brainseg.tasks import DEVICES, title_of
-from BrainSegSlicer import segments, views, volumes
+from brainseg.core.errors import BrainSegError, explain
+from brainseg.core.record import ResultRecord
+from brainseg.core.sequences import title_of
+from brainseg.tasks.task import DEVICES
+from BrainSegSlicer import drafts, records, views, volumes
+from BrainSegSlicer.click_view import ClickView
 from BrainSegSlicer.dependencies import missing_packages
-from BrainSegSlicer.logic import TaskLogic, shared_worker
+from BrainSegSlicer.logic import TaskLogic
 from BrainSegSlicer.plan_view import PlanView
 from BrainSegSlicer.resources import resource
 from BrainSegSlicer.result_view import ResultView
 from BrainSegSlicer.volumes import Node
-from BrainSegSlicer.worker import Job
+from BrainSegSlicer.worker import Job, shared_worker
 
 
 class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -40,7 +43,9 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         widget = slicer.util.loadUI(resource("UI/BrainSegPanel.ui"))
         self.layout.addWidget(widget)
         self.ui = ui = slicer.util.childWidgetVariables(widget)
-        self._results = ResultView(ui.resultTable, ui.reviewList)
+        self._results = ResultView(ui, self.logic, self._start)
+        window = slicer.util.mainWindow() or self.parent
+        self.clicks = ClickView(ui, self.logic, self._start, window)
         # Changes come in bursts, and a new volume gets its name only after it is added.
         self._refresh_timer = qt.QTimer()
         self._refresh_timer.setSingleShot(True)
@@ -60,7 +65,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self._on_segmentation_chosen,
         )
         self.segmentationSelector.addAttribute(
-            "vtkMRMLSegmentationNode", segments.TASK_ATTRIBUTE, self.logic.task.key
+            "vtkMRMLSegmentationNode", drafts.TASK_ATTRIBUTE, self.logic.task.key
         )
         self.planningSelector = self._add_selector(
             ui.planningBox,
@@ -74,6 +79,9 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.deviceChooser.connect("activated(int)", self._on_device)
         ui.modelChooser.connect("activated(int)", self._on_model)
         ui.slicerRtCheckBox.connect("clicked(bool)", self._on_route)
+        ui.operatedCheckBox.visible = self.logic.task.usually_operated is not None
+        for box in (ui.operatedCheckBox, ui.datesCheckBox, ui.contrastCheckBox):
+            box.connect("clicked()", self._on_tick)
         ui.segmentButton.connect("clicked()", self._on_segment)
         ui.cancelButton.connect("clicked()", self.logic.cancel)
         ui.editButton.connect("clicked()", self._on_edit)
@@ -92,19 +100,23 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.addObserver(scene, event, self._on_scene_changed)
         self.addObserver(scene, scene.EndCloseEvent, self._on_scene_closed)
         self._entered = getattr(self.parent, "isEntered", False)  # Reload does not call enter()
+        self.clicks.set_entered(self._entered)
         self.refresh()
 
     def enter(self) -> None:
         self._entered = True
+        self.clicks.set_entered(True)
         self.refresh()
         if not missing_packages():
             self._guarded(shared_worker().start)
 
     def exit(self) -> None:
         self._entered = False
+        self.clicks.set_entered(False)
 
     def cleanup(self) -> None:
         self.removeObservers()
+        self.clicks.set_entered(False)
         self._refresh_timer.stop()
         if self._job:
             self.logic.cancel()
@@ -156,19 +168,24 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
                 self.addObserver(node, event, self._on_state_changed)
 
     def _show_state(self) -> None:
-        ui, logic = self.ui, self.logic
+        ui, logic, options = self.ui, self.logic, self.logic.options
         for sequence, selector in self.selectors.items():
             selector.setCurrentNode(logic.inputVolume(sequence))
         self.segmentationSelector.setCurrentNode(logic.segmentation())
         self.planningSelector.setCurrentNode(logic.planningVolume())
-        ui.modelChooser.setItemText(1, logic.option("model") or "A model folder...")
-        ui.modelChooser.currentIndex = 1 if logic.option("model") else 0
+        ui.modelChooser.setItemText(1, options.model or "A model folder...")
+        ui.modelChooser.currentIndex = 1 if options.model else 0
         try:
             ui.modelLabel.text = logic.modelCard().describe()
         except BrainSegError:
             ui.modelLabel.text = ""
-        ui.deviceChooser.setCurrentText(logic.option("device"))
-        ui.slicerRtCheckBox.checked = logic.option("exportRoute") == "slicerrt"
+        ui.deviceChooser.setCurrentText(options.device)
+        ui.slicerRtCheckBox.checked = options.export_route == "slicerrt"
+        ui.operatedCheckBox.checked = bool(
+            logic.task.usually_operated if options.operated is None else options.operated
+        )
+        ui.datesCheckBox.checked = options.dates_confirmed
+        ui.contrastCheckBox.checked = options.contrast_confirmed
 
         reason, busy = logic.whyNotReady(), self._starting or self._job is not None
         ui.reasonLabel.text = reason or ""
@@ -178,7 +195,8 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for button in (ui.editButton, ui.exportButton, ui.reportButton, ui.saveCaseButton):
             button.enabled = bool(logic.segmentation()) and not busy
         self._plan.show(busy)
-        self._results.show(logic.segmentation())
+        self.clicks.show(busy)
+        self._results.show(logic.segmentation(), busy)
 
     def _on_scene_changed(self, *_: Any) -> None:
         if self._entered and not self._updating:
@@ -199,6 +217,12 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _on_device(self, index: int) -> None:
         self.logic.setOption("device", DEVICES[index])
 
+    def _on_tick(self) -> None:
+        if self.logic.task.usually_operated is not None:
+            self.logic.setOption("operated", self.ui.operatedCheckBox.checked)
+        self.logic.setOption("datesConfirmed", self.ui.datesCheckBox.checked)
+        self.logic.setOption("contrastConfirmed", self.ui.contrastCheckBox.checked)
+
     def _on_route(self, checked: bool) -> None:
         self.logic.setOption("exportRoute", "slicerrt" if checked else "auto")
 
@@ -213,7 +237,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _segmented(self, node: Node) -> str:
         views.show_result(node, self.logic.task)
-        found = segments.summary_of(node)["found"]
+        found = records.record_of(node).found
         return (
             "Review the draft on every slice before you export it."
             if found
@@ -231,9 +255,11 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _exported(self, path: Any) -> str:
         if (path / "report.html").exists():
-            findings = json.loads((path / "result.json").read_bytes())["findings"]
+            findings = ResultRecord.parse(
+                json.loads((path / "result.json").read_bytes()), path
+            ).findings
             wrote = f"Wrote {path}. Look at its report.html before you use its DICOM files."
-            return "\n".join([wrote, *(finding["message"] for finding in findings)])
+            return "\n".join([wrote, *(finding.message for finding in findings)])
         if path.is_dir():
             return (
                 f"SlicerRT wrote a new image series and its structure set to {path}. Import both."

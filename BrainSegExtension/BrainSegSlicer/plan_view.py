@@ -1,20 +1,18 @@
 """The parts of the panel that lead to a plan: targets, organs, the planning system, follow-up."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import qt
 import slicer
 
-from brainseg.errors import BrainSegError
-from brainseg.extras import PRESETS
+from brainseg.core.errors import BrainSegError
+from brainseg.core.extras import PRESETS
 from BrainSegSlicer import growth
 from BrainSegSlicer.logic import TaskLogic
 from BrainSegSlicer.volumes import Node
-from BrainSegSlicer.worker import Job
+from BrainSegSlicer.worker import Start
 
-Start = Callable[[Callable[[], Job], Callable[[Any], str]], None]
 _TICKS = {"dtiGuided": "dtiCheckBox", "axialReformat": "reformatCheckBox", "seg": "segCheckBox"}
 
 
@@ -44,7 +42,7 @@ class PlanView:
         ui, logic = self._ui, self._logic
         self._showing = True
         try:
-            if preset := logic.extras().preset:
+            if preset := logic.options.extras.preset:
                 ui.presetChooser.setCurrentText(preset.title)
                 ui.ctvSpinBox.value, ui.ptvSpinBox.value = (
                     preset.ctv_margin_mm,
@@ -56,8 +54,9 @@ class PlanView:
             ui.statusLabel.text = str(error)
         finally:
             self._showing = False
-        for option, name in _TICKS.items():
-            getattr(ui, name).checked = logic.isTicked(option)
+        options = logic.options
+        ui.dtiCheckBox.checked, ui.segCheckBox.checked = options.dti_guided, options.seg
+        ui.reformatCheckBox.checked = options.axial_reformat
         ui.echoButton.enabled = not busy
         for button in (ui.targetsButton, ui.organsButton, ui.sendButton, ui.followUpButton):
             button.enabled = bool(logic.segmentation()) and not busy

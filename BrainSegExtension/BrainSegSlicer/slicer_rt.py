@@ -4,15 +4,26 @@ from pathlib import Path
 
 import slicer
 
-from brainseg.errors import BrainSegError
-from brainseg.write.atomic import replacing
+from brainseg.core.errors import BrainSegError
+from brainseg.io.atomic import replacing
 from BrainSegSlicer import volumes
+from BrainSegSlicer.protocol import Standing
 from BrainSegSlicer.volumes import Node
 
 _TAGS = {
     "Patient": ("PatientName", "PatientID", "PatientSex"),
     "Study": ("StudyDate", "StudyTime", "StudyDescription"),
 }
+
+
+def check_targets(standing: Standing) -> None:
+    """The check that the worker makes on every other route."""
+    from brainseg.core.grids import Grid
+    from brainseg.planning.targets import review_targets
+    from BrainSegSlicer.voxel_images import masks_on
+
+    masks = masks_on(Grid(standing.volume.array.shape[::-1], standing.volume.to_lps), standing)
+    review_targets(list(masks), {structure.key: mask for structure, mask in masks.items()})
 
 
 def export_study(volume: Node, segmentation: Node, folder: Path) -> Path:

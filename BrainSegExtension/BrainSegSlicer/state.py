@@ -6,20 +6,19 @@ from typing import ClassVar
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from brainseg.errors import BrainSegError
-from brainseg.extras import Extras
-from brainseg.limits import check_size
-from brainseg.networks.card import ModelCard, model_folder, read_card
-from brainseg.site_settings import load_site
-from brainseg.tasks import get_task, title_of
-from BrainSegSlicer import outlines, segments, volumes
+from brainseg.core.dates import check_dates
+from brainseg.core.errors import BrainSegError
+from brainseg.core.findings import Finding
+from brainseg.core.limits import check_size
+from brainseg.core.sequences import title_of
+from brainseg.core.settings import load_site
+from brainseg.networks.card import ModelCard
+from brainseg.tasks.model_choice import card_for, model_folder
+from brainseg.tasks.registry import get_task
+from BrainSegSlicer import drafts, outlines, volumes
+from BrainSegSlicer.options import Options, parsed
 from BrainSegSlicer.volumes import Node
 
-_DEFAULTS = {
-    "model": "", "device": "auto", "exportRoute": "auto", "targets": "estro-eano", "ctvMargin": "",
-    "ptvMargin": "", "dtiGuided": "False", "axialReformat": "False", "seg": "False",
-    "destination": "",
-}  # fmt: skip
 _EITHER_OR = {"dwi": ("p", "q"), "p": ("dwi",), "q": ("dwi",)}
 
 
@@ -44,7 +43,7 @@ class TaskState(ScriptedLoadableModuleLogic):
         node = self.getParameterNode()
         with slicer.util.NodeModify(node):
             node.SetParameter(f"{sequence}Choice", "volume" if volume else "none")
-            node.SetNodeReferenceID(sequence, volume.GetID() if volume else None)
+            self._set_volume(sequence, volume)
 
     def suggestInputs(self) -> None:
         """Fill each input that the user has not set, if one volume of the study clearly matches."""
@@ -57,7 +56,7 @@ class TaskState(ScriptedLoadableModuleLogic):
             if len(matches) == 1 and matches[0] is not current:
                 with slicer.util.NodeModify(node):
                     node.SetParameter(f"{sequence}Choice", "")
-                    node.SetNodeReferenceID(sequence, matches[0].GetID())
+                    self._set_volume(sequence, matches[0])
 
     def _matches(self, sequence: str, current: Node | None) -> list[Node]:
         chosen = self._inputs()
@@ -76,56 +75,62 @@ class TaskState(ScriptedLoadableModuleLogic):
             matches = [volume for volume in free if volumes.sequence_of(volume) == "t1"]
         return matches
 
-    def option(self, name: str) -> str:
-        """docs/slicer.md lists them."""
-        return str(self.getParameterNode().GetParameter(name) or _DEFAULTS[name])
+    @property
+    def options(self) -> Options:
+        return Options.of(self.getParameterNode())
 
-    def isTicked(self, name: str) -> bool:
-        return self.option(name) == "True"
+    def option(self, name: str) -> str:
+        return self.options.text_of(name)
 
     def setOption(self, name: str, value: object) -> None:
-        self.getParameterNode().SetParameter(name, str(value))
+        """docs/slicer.md lists the options. None restores the default."""
+        parsed(name, text := "" if value is None else str(value))
+        self.getParameterNode().SetParameter(name, text)
 
-    def extras(self) -> Extras:
-        """The options for the targets."""
-        ctv, ptv = (
-            float(mm) if (mm := self.option(f"{n}Margin")) else None for n in ("ctv", "ptv")
-        )
-        return Extras(
-            targets=self.option("targets"),
-            ctv_margin_mm=ctv,
-            ptv_margin_mm=ptv,
-            dti_guided=self.isTicked("dtiGuided"),
-        )
+    def _set_volume(self, role: str, volume: Node | None) -> None:
+        """What the user confirmed of one volume does not hold for the next."""
+        node, earlier = self.getParameterNode(), self.getParameterNode().GetNodeReference(role)
+        if node.GetParameter(f"{role}WasSet") and earlier is not volume:
+            self.setOption("datesConfirmed", None)
+            if role == self.task.sequences[0]:
+                self.setOption("contrastConfirmed", None)
+        node.SetParameter(f"{role}WasSet", "yes")
+        node.SetNodeReferenceID(role, volume.GetID() if volume else None)
+
+    def dateFindings(self) -> list[Finding]:
+        """Refuses a volume that was taken too long before or after the reference."""
+        dates = {name: volumes.date_of(volume) for name, volume in self._inputs().items()}
+        return check_dates(dates, self.task.sequences[0], self.options.dates_confirmed)
 
     def destination(self) -> str:
-        return (self.option("destination") or next(iter(load_site().destinations), "")).lstrip()
+        return (self.options.destination or next(iter(load_site().destinations), "")).lstrip()
 
     def planningVolume(self) -> Node | None:
         return self.getParameterNode().GetNodeReference("planning")
 
     def setPlanningVolume(self, volume: Node | None) -> None:
         """Export and Send then write the structure set on this CT or MR."""
-        self.getParameterNode().SetNodeReferenceID("planning", volume.GetID() if volume else None)
+        self._set_volume("planning", volume)
 
     def segmentation(self) -> Node | None:
         return self.getParameterNode().GetNodeReference("segmentation")
 
     def setSegmentation(self, node: Node | None) -> None:
         """Choose the draft to edit and export. The task's other drafts are hidden."""
-        for draft in segments.drafts(self.task):
+        for draft in drafts.drafts_of(self.task):
             draft.SetDisplayVisibility(draft is node)
         self.getParameterNode().SetNodeReferenceID("segmentation", node.GetID() if node else None)
 
     def modelCard(self) -> ModelCard:
-        return read_card(self._model_folder(), self.task)
+        return card_for(self.task, self._model_folder())
 
     def whyNotReady(self) -> str | None:
         """What keeps `segment` from starting, or None."""
         chosen = self._inputs()
         try:
-            self.modelCard().check_inputs(self.task, chosen)
+            self.task.check_inputs(self.modelCard(), chosen)
             outlines.check_one_patient(*chosen.values())
+            self.dateFindings()
             for name, volume in chosen.items():
                 if image := volume.GetImageData():
                     check_size(image.GetDimensions(), f"The {title_of(name)}")
@@ -138,8 +143,16 @@ class TaskState(ScriptedLoadableModuleLogic):
                 return f'"{volume.GetName()}" is a {modality}, not an MR.'
         return None
 
+    def _result(self) -> tuple[Node, dict[str, Node]]:
+        node = self.segmentation()
+        if not node:
+            raise BrainSegError("There is no segmentation yet. Click Segment first.")
+        sources = drafts.source_volumes(node, self.task)
+        drafts.check_still_on(node, sources[self.task.sequences[0]])
+        return node, sources
+
     def _inputs(self) -> dict[str, Node]:
         return {name: volume for name in self.task.sequences if (volume := self.inputVolume(name))}
 
     def _model_folder(self) -> Path:
-        return model_folder(self.task, self.option("model")).resolve()
+        return model_folder(self.task, self.options.model).resolve()

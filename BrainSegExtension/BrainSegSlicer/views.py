@@ -3,37 +3,42 @@
 import numpy as np
 import slicer
 
-from brainseg.tasks import Task
-from BrainSegSlicer import growth, segments
+from brainseg.core.findings import Point
+from brainseg.tasks.task import Task
+from BrainSegSlicer import drafts, growth, records, volumes
 from BrainSegSlicer.volumes import RAS_TO_LPS, Node
 
 
 def show_result(node: Node, task: Task) -> None:
     """Show a draft over its own volume, with every view on its first structure's largest lesion."""
-    volume = segments.source_volumes(node, task)[task.sequences[0]]
+    volume = drafts.source_volumes(node, task)[task.sequences[0]]
     slicer.util.setSliceViewerLayers(background=volume)
     # A Segment Editor would go on editing a draft that is no longer shown or exported.
     for editor in _editors():
         edited = editor.GetSegmentationNode()
-        if edited is not node and edited in (None, *segments.drafts(task)):
+        if edited is not node and edited in (None, *drafts.drafts_of(task)):
             editor.SetActiveEffectName("")  # or the next stroke would land in the first segment
             editor.SetAndObserveSegmentationNode(node)
             editor.SetAndObserveSourceVolumeNode(volume)
     allow_overlaps()
     _hide_growth_charts()
-    structures = segments.summary_of(node)["structures"].values()
-    lesions = [lesion for structure in structures for lesion in structure["lesions"]]
+    lesions = [one for each in records.record_of(node).structures.values() for one in each.lesions]
     if lesions:
-        centre = np.diag(RAS_TO_LPS)[:3] * lesions[0]["centre_lps_mm"]
-        for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-            view.JumpSliceByCentering(*centre)
-        for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
-            camera.SetFocalPoint(*centre)
-            camera.ResetClippingRange()
+        jump_to(node, lesions[0].centre_lps_mm)
+
+
+def jump_to(node: Node, point: Point) -> None:
+    """Centres every view on a point in a draft's own coordinates."""
+    centre = np.diag(RAS_TO_LPS)[:3] * volumes.carried(point, node.GetParentTransformNode(), None)
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        view.JumpSliceByCentering(*centre)
+    for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
+        camera.SetFocalPoint(*centre)
+        camera.ResetClippingRange()
 
 
 def open_segment_editor(node: Node, task: Task) -> None:
-    volume = segments.source_volumes(node, task)[task.sequences[0]]
+    volume = drafts.source_volumes(node, task)[task.sequences[0]]
     node.SetDisplayVisibility(True)
     slicer.util.selectModule("SegmentEditor")
     editor = slicer.util.getModuleWidget("SegmentEditor").editor

@@ -1,5 +1,6 @@
 """Volume nodes: their voxels, their place in the patient, and where they came from."""
 
+import datetime
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -10,10 +11,12 @@ import vtk
 from numpy.typing import NDArray
 from vtk.util.numpy_support import vtk_to_numpy
 
-from brainseg.atlas import Matrix, affine
-from brainseg.errors import BrainSegError
-from brainseg.read.sequences import guess_sequence
-from BrainSegSlicer.messages import Voxels
+from brainseg.core.dates import date_in
+from brainseg.core.errors import BrainSegError
+from brainseg.core.findings import Point, point_of
+from brainseg.core.geometry import Matrix, Vector, affine
+from brainseg.core.sequences import guess_sequence
+from BrainSegSlicer.voxels import Voxels
 
 Node = Any
 
@@ -51,7 +54,7 @@ def _diffusion_header(volume: Node) -> dict[str, str]:
     if not is_tensor:
         frame = vtk.vtkMatrix4x4()
         volume.GetMeasurementFrameMatrix(frame)
-        to_ras = (_to_world(volume) @ slicer.util.arrayFromVTKMatrix(frame))[:3, :3]
+        to_ras = (to_world(volume) @ slicer.util.arrayFromVTKMatrix(frame))[:3, :3]
         header["DWMRI_b-value"] = "1"  # so that a gradient's squared length is its b-value
         for index, direction in enumerate(vtk_to_numpy(volume.GetDiffusionGradients())):
             gradient = to_ras @ direction
@@ -78,24 +81,41 @@ def keeps_its_grid(volume: Node) -> bool:
     parent = volume.GetParentTransformNode()
     if parent and not parent.IsTransformToWorldLinear():
         return False
-    axes = (_to_world(volume) @ ijk_to_ras(volume))[:3, :3]
+    axes = (to_world(volume) @ ijk_to_ras(volume))[:3, :3]
     axes = axes / np.linalg.norm(axes, axis=0)
     return bool(np.allclose(axes.T @ axes, np.eye(3), atol=1e-4))
 
 
-def _to_world(node: Node) -> Matrix:
+def to_world(node: Node) -> Matrix:
+    return between(node.GetParentTransformNode(), None)
+
+
+def between(source_frame: Node | None, target_frame: Node | None) -> Matrix:
+    """From under one transform node to under another, in RAS. A warp counts as no motion."""
     matrix = vtk.vtkMatrix4x4()
-    slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(
-        node.GetParentTransformNode(), None, matrix
-    )
+    if all(not frame or frame.IsTransformToWorldLinear() for frame in (source_frame, target_frame)):
+        slicer.vtkMRMLTransformNode.GetMatrixTransformBetweenNodes(
+            source_frame, target_frame, matrix
+        )
     return np.array(slicer.util.arrayFromVTKMatrix(matrix))
+
+
+def carried(point: Vector, source_frame: Node | None, target_frame: Node | None) -> Point:
+    """A point in LPS, from under one transform node to under another. None is the world."""
+    return point_of(
+        index_transform(RAS_TO_LPS, source_frame, target_frame, RAS_TO_LPS).TransformPoint(*point)
+    )
+
+
+def date_of(volume: Node) -> datetime.date | None:
+    return date_in(dicom_attribute(volume, "StudyDate", "Study"))
 
 
 def world_voxels(volume: Node) -> Voxels:
     """As the views show it. A warped or sheared volume is resampled; any other keeps its voxels."""
     voxels = local_voxels(volume)
     if keeps_its_grid(volume):
-        return replace(voxels, to_lps=RAS_TO_LPS @ _to_world(volume) @ ijk_to_ras(volume))
+        return replace(voxels, to_lps=RAS_TO_LPS @ to_world(volume) @ ijk_to_ras(volume))
     if voxels.header:
         raise BrainSegError(
             "A diffusion volume cannot be used under a warp or shear. Take it out of that "

@@ -1,5 +1,6 @@
 """Slicer's side of the worker process: start it, give it a job, poll it, end it."""
 
+import logging
 import os
 import shutil
 import signal
@@ -7,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from subprocess import Popen
 from typing import Any
@@ -14,19 +16,20 @@ from typing import Any
 import qt
 import slicer
 
-from brainseg.errors import BrainSegError, explain
-from brainseg.progress import ProgressCallback
+from brainseg.core.errors import BrainSegError, explain
+from brainseg.core.progress import ProgressCallback
 from BrainSegSlicer import messages
-from BrainSegSlicer.messages import Message
+from BrainSegSlicer.protocol import Answer, Failure, LogLine, Progress, Request
 from BrainSegSlicer.resources import EXTENSION
 
-_POLL_MS = 25
+_POLL_MS = 10
+_log = logging.getLogger("brainseg")
 
 
 class Job:
     """Work in progress. Once `done`, it has a `result` or an `error`, or was `cancelled`."""
 
-    def __init__(self, folder: Path, finish: Callable[[Message], Any]) -> None:
+    def __init__(self, folder: Path, finish: Callable[[Any], Any]) -> None:
         self.done = self.cancelled = False
         self.result: Any = None
         self.error: str | None = None
@@ -57,6 +60,8 @@ class Worker:
 
     def __init__(self) -> None:
         self.job: Job | None = None
+        self.kept_exam: str | None = None
+        """The ID of the aligned exam that the process holds."""
         self._process: Popen[str] | None = None
         self._folder = Path()
         self._timer = qt.QTimer()
@@ -89,7 +94,7 @@ class Worker:
             cwd=str(EXTENSION),
         )
 
-    def submit(self, request: Message, finish: Callable[[Message], Any]) -> Job:
+    def submit(self, request: Request[Answer], finish: Callable[[Answer], Any]) -> Job:
         """`finish` turns the worker's answer into the job's result, on Slicer's thread."""
         if self.job:
             raise BrainSegError("BrainSeg is still busy. Wait, or cancel the running job.")
@@ -114,6 +119,7 @@ class Worker:
         self.cancel()
 
     def _end_process(self) -> None:
+        self.kept_exam = None
         if not self._process:
             return
         if pid := self.pid:
@@ -135,13 +141,17 @@ class Worker:
         try:
             for event in messages.read_events(job.folder, job.events_seen):
                 job.events_seen += 1
-                if "share" in event:
-                    job.on_progress(event["share"], event["doing"])
-                    continue
-                self._timer.stop()  # `finish` may process events
-                job.error, job.details = event.get("error"), event.get("details", "")
-                job.result = None if job.error else job.finish(event["result"])
-                break
+                if isinstance(event, Progress):
+                    job.on_progress(event.share, event.doing)
+                elif isinstance(event, LogLine):
+                    _log.log(event.level, "BrainSeg: %s", event.text)
+                elif isinstance(event, Failure):
+                    job.error, job.details = event.message, event.details
+                    break
+                else:
+                    self._timer.stop()  # `finish` may process events
+                    job.result = job.finish(event)
+                    break
             else:
                 if exit_code is None:
                     return
@@ -165,3 +175,9 @@ class Worker:
         shutil.rmtree(job.folder, ignore_errors=True)
         self.job, job.done = None, True
         job.on_done(job)
+
+
+shared_worker = cache(Worker)
+
+Start = Callable[[Callable[[], Job], Callable[[Any], str]], None]
+"""How a part of the panel starts a job, and says what to show when it has succeeded."""

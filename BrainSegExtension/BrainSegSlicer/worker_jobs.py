@@ -1,168 +1,192 @@
 """What the worker can do. Each job is a thin call into the core."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
-import torch  # noqa: F401 (loaded before the first click)
 
 import brainseg
-from brainseg.align.grids import Grid, index_to_patient, placed, resample
-from brainseg.catalogue import Code, Structure, as_exported
-from brainseg.convert import export_rtstruct
-from brainseg.errors import BrainSegError
-from brainseg.extras import Extras
-from brainseg.growth.course import followup
-from brainseg.growth.table import lesion_title, rows_of
-from brainseg.growth.visits import Exam
-from brainseg.pipeline import plan, segment
-from brainseg.progress import ProgressCallback
-from brainseg.read.dicom_series import DicomSeries
-from brainseg.read.scan import read_series
-from brainseg.result import Result
-from brainseg.site_settings import Destination
-from brainseg.structures.masks import cropped, pasted
-from brainseg.structures.targets import review_targets
-from brainseg.write.report import write_report
-from brainseg.write.training_case import write_training_case
-from BrainSegSlicer.messages import Message, Voxels
+from brainseg.core.errors import BrainSegError
+from brainseg.core.extras import Extras
+from brainseg.core.grids import Grid, placed, resample
+from brainseg.core.progress import ProgressCallback
+from brainseg.core.record import ResultRecord
+from brainseg.io.dicom.folder import find_series
+from brainseg.io.dicom.series import DicomSeries
+from brainseg.io.identity import drawn_on
+from brainseg.io.scan import fingerprint, read_series
+from brainseg.io.scratch import scratch_folder
+from brainseg.io.stored_mask import StoredMask, on_grid_with_record
+from brainseg.io.training_case import write_training_case
+from brainseg.reports.result_page import write_report
+from brainseg.tasks.registry import get_task
+from brainseg.tasks.result import Result
+from brainseg.workflows import pipeline
+from brainseg.workflows.adopting import Contours, plan_request
+from brainseg.workflows.convert import export_contours
+from brainseg.workflows.followup.run import followup
+from brainseg.workflows.followup.table import lesion_title, rows_of
+from brainseg.workflows.followup.visits import Exam
+from brainseg.workflows.segmenting import segment
+from BrainSegSlicer import protocol
+from BrainSegSlicer.protocol import (
+    Draft,
+    Echo,
+    Export,
+    Extend,
+    FollowClicks,
+    FollowUp,
+    Growth,
+    Lines,
+    Relabel,
+    SaveCase,
+    Send,
+    Standing,
+    WriteReport,
+    Written,
+)
+from BrainSegSlicer.voxel_images import (
+    image_from,
+    images_from,
+    mask_box_from,
+    masks_on,
+    voxels_from,
+)
+from BrainSegSlicer.voxels import Voxels
+from BrainSegSlicer.worker_clicks import follow_clicks, keep_exam, relabel
 
 _DAYS_A_MONTH = 365.25 / 12
 
 
-def _image(voxels: Voxels) -> sitk.Image:
-    image = placed(
-        sitk.GetImageFromArray(voxels.array, isVector=voxels.array.ndim > 3), voxels.to_lps
+def _segment(request: protocol.Segment, progress: ProgressCallback) -> Draft:
+    result = segment(
+        request.task,
+        images_from(request.volumes),
+        model=request.model,
+        device=request.device,
+        operated=request.operated,
+        extras=Extras(contrast_confirmed=request.contrast_confirmed),
+        progress=progress,
     )
-    for key, value in voxels.header.items():
-        image.SetMetaData(key, value)
-    return image
+    keep_exam(request.exam_id, result.task, result.exam, request.device)
+    masks = {key: mask_box_from(mask) for key, mask in result.masks.items()}
+    maps = {name: voxels_from(image) for name, image in result.maps.items()}
+    return Draft(_own_record(result, request), masks, maps)
 
 
-def _voxels(image: sitk.Image) -> Voxels:
-    return Voxels(sitk.GetArrayFromImage(image), index_to_patient(image))
+def _own_record(result: Result, request: protocol.Segment) -> ResultRecord:
+    """In the segmentation's own coordinates, which are those of the file that Slicer saves."""
+    grid = Grid(result.exam.grid.size, np.array(request.own_to_lps))
+    record = result.record.moved(grid.to_patient @ np.linalg.inv(result.exam.grid.to_patient))
+    image = placed(sitk.Image(result.reference.image), grid.to_patient)
+    series = find_series([Path(request.dicom_file)]) if request.dicom_file else []
+    samples = record.drawn_on.brain_samples if record.drawn_on else None
+    place = drawn_on(grid, series[0].header if series else None, samples)
+    return replace(record, drawn_on=place, t1c_fingerprint=fingerprint(image))
 
 
-def _images(named: dict[str, Voxels]) -> dict[str, sitk.Image]:
-    return {name: _image(voxels) for name, voxels in named.items()}
+def _contours(standing: Standing, grid: Grid) -> Contours:
+    """On `grid`, which may hold the volume's voxels in another order."""
+    masks = masks_on(_grid_of(standing.volume), standing)
+    stored = {s.key: StoredMask(mask, s.title, standing.record) for s, mask in masks.items()}
+    moved_masks, record = on_grid_with_record(stored, grid)
+    return Contours({structure: moved_masks[structure.key] for structure in masks}, record)
 
 
-def _segment(
-    progress: ProgressCallback, task: str, volumes: dict[str, Voxels], model: str, device: str
-) -> Message:
-    result = segment(task, _images(volumes), model=model, device=device, progress=progress)
-    return {
-        "summary": result.summary(),
-        "masks": {
-            key: _voxels(cropped(mask)) for key, mask in result.masks.items() if result.lesions[key]
-        },
-        "maps": {name: _voxels(image) for name, image in result.maps.items()},
-    }
-
-
-def _structures(drawn: list[Message]) -> dict[Structure, sitk.Image]:
-    def structure(fields: Message) -> Structure:
-        tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-        return Structure(**{**fields, **tuples, "code": Code(**fields["code"])})
-
-    return {structure(each["structure"]): _image(each["mask"]) for each in drawn}
+def _grid_of(voxels: Voxels) -> Grid:
+    return Grid(voxels.array.shape[2::-1], voxels.to_lps)
 
 
 def _plan(
-    progress: ProgressCallback, request: Message, extras: Extras, out: Path | None = None
+    standing: Standing,
+    extras: Extras,
+    progress: ProgressCallback,
+    files: list[str] | None = None,
+    out: Path | None = None,
 ) -> Result:
-    return plan(
-        request["task"],
-        request.get("files") or _image(request["volume"]),
-        _structures(request["drawn"]),
-        out,
-        device=request["device"],
-        extras=extras,
-        drafted=request["drafted"],
-        progress=progress,
+    task = get_task(standing.task)
+    inputs = {task.sequences[0]: files or image_from(standing.volume)}
+    request = pipeline.Request(
+        task=task, inputs=inputs, out=out, device=standing.device, extras=extras
     )
+    return plan_request(request, lambda _, exam: _contours(standing, exam.grid), progress)
 
 
-def _extend(progress: ProgressCallback, extras: Message, **request: Any) -> Message:
-    result = _plan(progress, request, Extras(**extras))
-    given = {each["structure"]["key"] for each in request["drawn"]}
+def _extend(request: Extend, progress: ProgressCallback) -> Draft:
+    extras = replace(Extras.for_targets(request.targets), organs=request.organs)
+    result = _plan(request.standing, extras, progress)
+    before = {each.structure.key: each.mask for each in request.standing.outlines}
+    lattice = request.standing.volume.to_lps
     made = [
-        s.key
-        for s in result.structures
-        if s.key not in given or (s.role == "target" and extras["targets"])
+        k
+        for k, now in result.checksums.items()
+        if k not in before or before[k].checksum(lattice) != now
     ]
-    masks = {key: _voxels(result.masks[key]).cropped() for key in made}
-    return {"summary": result.summary(), "masks": masks}
+    return Draft(result.record, {key: mask_box_from(result.masks[key]) for key in made})
 
 
-def _report(progress: ProgressCallback, out: str, **request: Any) -> Message:
-    write_report(_plan(progress, request, Extras()), Path(out))
-    return {"path": out}
+def _report(request: WriteReport, progress: ProgressCallback) -> Written:
+    write_report(_plan(request.standing, Extras(), progress), Path(request.out))
+    return Written(request.out)
 
 
-def _export(progress: ProgressCallback, out: str, extras: Message, **request: Any) -> Message:
-    if files := request["files"]:
+def _export(request: Export, progress: ProgressCallback) -> Written:
+    content, standing = request.content, request.content.standing
+    if content.files:
         progress(0.1, "Checking the original DICOM")
-        _check_unmoved(_image(request["volume"]), read_series(files))
-    if any(extras.values()):
-        _plan(progress, request, Extras(**extras), Path(out))
-        return {"path": out}
-    progress(0.6, "Writing the structure set")
-    given, grid = _structures(request["drawn"]), Grid.of(_image(request["volume"]))
-    masks = {s.key: pasted(mask, grid) for s, mask in given.items()}
-    structures = as_exported(given)
-    review_targets(structures, masks)
-    export_rtstruct(
-        files,
-        [(s.roi_name, masks[s.key]) for s in structures],
-        out,
-        types={s.roi_name: s.interpreted_type for s in structures},
-        colours={s.roi_name: s.colour for s in structures},
-        algorithms={s.roi_name: s.algorithm for s in structures},
-    )
-    return {"path": out}
-
-
-def _echo(_: ProgressCallback, to: Message) -> Message:
-    brainseg.echo(Destination(**to))
-    return {}
-
-
-def _send(progress: ProgressCallback, to: Message, **request: Any) -> Message:
-    with tempfile.TemporaryDirectory() as scratch:
-        out = Path(scratch, "export")
-        _export(progress, str(out), **request)
-        deliveries = brainseg.send(out, Destination(**to), progress=progress)
-    kinds = Counter(
-        (
-            "image"
-            if sent.path.stem.isdigit()
-            else "SEG"
-            if sent.path.stem == "seg"
-            else "RTSTRUCT",
-            sent.status,
+        _check_unmoved(image_from(standing.volume), read_series(content.files))
+    if content.is_plan:
+        extras = replace(
+            Extras.for_targets(content.targets),
+            planning_image=content.planning_files or None,
+            axial_reformat=content.axial_reformat,
+            seg=content.seg,
+            dates_confirmed=content.dates_confirmed,
         )
-        for sent in deliveries
-    )
+        _plan(standing, extras, progress, content.files, Path(request.out))
+        return Written(request.out)
+    progress(0.6, "Writing the structure set")
+    series = read_series(content.files)
+    contours = _contours(standing, Grid(series.size, series.to_patient))
+    export_contours(Path(request.out), series, contours.masks, contours.record)
+    return Written(request.out)
+
+
+def _echo(request: Echo, _: ProgressCallback) -> Lines:
+    brainseg.echo(request.to)
+    return Lines([str(request.to)])
+
+
+def _send(request: Send, progress: ProgressCallback) -> Lines:
+    with scratch_folder() as scratch:
+        _export(Export(request.content, str(scratch / "export")), progress)
+        deliveries = brainseg.send(scratch / "export", request.to, progress=progress)
+    kinds = Counter((_kind_of(sent.path), sent.status) for sent in deliveries)
     lines = [f"{count} {kind}: {status}" for (kind, status), count in kinds.items()]
-    return {"lines": [f"Sent to {Destination(**to)}.", *lines]}
+    return Lines([f"Sent to {request.to}.", *lines])
 
 
-def _follow_up(progress: ProgressCallback, task: str, exams: list[Message], device: str) -> Message:
-    dated = [
-        Exam(_image(e["volume"]), e["date"], _structures(e["drawn"]), e["drafted"]) for e in exams
+def _kind_of(file: Path) -> str:
+    return "image" if file.stem.isdigit() else "SEG" if file.stem == "seg" else "RTSTRUCT"
+
+
+def _follow_up(request: FollowUp, progress: ProgressCallback) -> Growth:
+    exams = [
+        Exam(image_from(each.volume), day, _contours(each, _grid_of(each.volume)))
+        for day, each in request.exams.items()
     ]
-    course = followup(task, dated, device=device, progress=progress)
+    first = next(iter(request.exams.values()))
+    course = followup(first.task, exams, device=first.device, progress=progress)
     series: dict[str, list[tuple[float, float]]] = {}
     for each in course.measurements:
         if each.volume_cm3 is not None:
             months = (each.date - course.visits[0].date).days / _DAYS_A_MONTH
             series.setdefault(lesion_title(each), []).append((months, each.volume_cm3))
-    return {"rows": rows_of(course.measurements), "series": series, "notes": course.notes}
+    return Growth(rows_of(course.measurements), series, course.notes)
 
 
 def _check_unmoved(volume: sitk.Image, series: DicomSeries) -> None:
@@ -185,19 +209,24 @@ def _check_unmoved(volume: sitk.Image, series: DicomSeries) -> None:
     )
 
 
-def _save_case(
-    _: ProgressCallback, folder: str, volumes: dict[str, Voxels], masks: dict[str, Voxels]
-) -> Message:
-    return {"path": str(write_training_case(Path(folder), _images(volumes), _images(masks)))}
+def _save_case(request: SaveCase, _: ProgressCallback) -> Written:
+    images, masks = images_from(request.volumes), images_from(request.masks)
+    return Written(str(write_training_case(Path(request.folder), images, masks)))
 
 
-JOBS: dict[str, Callable[..., Message]] = {
-    "segment": _segment,
-    "extend": _extend,
-    "report": _report,
-    "export": _export,
-    "echo": _echo,
-    "send": _send,
-    "follow_up": _follow_up,
-    "save_case": _save_case,
+_JOBS: dict[type, Callable[[Any, ProgressCallback], object]] = {
+    protocol.Segment: _segment,
+    FollowClicks: follow_clicks,
+    Relabel: relabel,
+    Extend: _extend,
+    WriteReport: _report,
+    Export: _export,
+    Echo: _echo,
+    Send: _send,
+    FollowUp: _follow_up,
+    SaveCase: _save_case,
 }
+
+
+def answer_to(request: object, progress: ProgressCallback) -> object:
+    return _JOBS[type(request)](request, progress)

@@ -3,6 +3,7 @@
 import faulthandler
 import gc
 import importlib
+import logging
 import os
 import shutil
 import sys
@@ -10,11 +11,14 @@ import tempfile
 import threading
 import time
 import traceback
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
 
-from brainseg.errors import BrainSegError, explain
+from brainseg.core.errors import BrainSegError, explain
+from brainseg.core.native_output import log_native_output
+from brainseg.core.progress import ProgressCallback
 from BrainSegSlicer import messages
+from BrainSegSlicer.protocol import Failure, LogLine, Progress
 
 _IDLE_LIMIT_S = 1800
 
@@ -30,34 +34,50 @@ def main(folder: Path, slicer_pid: int) -> None:
 
     tempfile.tempdir = str(folder)  # so that a killed job leaves no images behind
     gc.disable()
-    from BrainSegSlicer.worker_jobs import JOBS
+    from BrainSegSlicer.worker_jobs import answer_to
 
     gc.freeze()
     gc.enable()
     idle_since = time.monotonic()
     while time.monotonic() - idle_since < _IDLE_LIMIT_S:
         for path in sorted(folder.glob(f"*/{messages.REQUEST}")):
-            job = path.parent
-            answer: messages.Message
-            try:
-                text = path.read_text()
-                path.unlink()
-                importlib.invalidate_caches()  # Slicer may have just installed a package
-                request = messages.decode(text, job)
-                answer = {"result": JOBS[request.pop("job")](partial(_report, job), **request)}
-            except Exception as error:
-                answer = {"error": explain(error)}
-                if not isinstance(error, BrainSegError):
-                    answer["details"] = traceback.format_exc()
-            messages.append_event(job, answer)
-            request = answer = {}
+            _run(path, answer_to)
             idle_since = time.monotonic()
-        time.sleep(0.02)
+        time.sleep(0.01)
     _leave(folder)
 
 
-def _report(job: Path, share: float, doing: str) -> None:
-    messages.append_event(job, {"share": share, "doing": doing})
+class _EventLog(logging.Handler):
+    """Passes the core's log on to Slicer's."""
+
+    def __init__(self, job: Path) -> None:
+        super().__init__()
+        self._job = job
+
+    def emit(self, record: logging.LogRecord) -> None:
+        messages.append_event(self._job, LogLine(record.levelno, record.getMessage()))
+
+
+def _run(request: Path, answer_to: Callable[[object, ProgressCallback], object]) -> None:
+    job, log = request.parent, logging.getLogger("brainseg")
+    log.handlers = [_EventLog(job)]
+    log.setLevel(logging.INFO)
+    printed = job.parent / messages.WORKER_LOG
+    printed_before = printed.stat().st_size
+
+    def progress(share: float, doing: str) -> None:
+        messages.append_event(job, Progress(share, doing))
+
+    try:
+        text = request.read_text()
+        request.unlink()
+        importlib.invalidate_caches()  # Slicer may have just installed a package
+        answer = answer_to(messages.decode(text, job), progress)
+    except Exception as error:
+        details = "" if isinstance(error, BrainSegError) else traceback.format_exc()
+        answer = Failure(explain(error), details)
+    log_native_output(printed.read_bytes()[printed_before:])
+    messages.append_event(job, answer)
 
 
 def _end_with_slicer(folder: Path, slicer_pid: int) -> None:

@@ -3,32 +3,37 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from brainseg.errors import BrainSegError, CannotJudgeError
+from brainseg.core.errors import BrainSegError, CannotJudgeError
+from brainseg.core.version import VERSION
 
 if TYPE_CHECKING:
-    from brainseg.batch import segment_cohort
-    from brainseg.cohort.case import Picks
-    from brainseg.convert import export_rtstruct, import_rtstruct
-    from brainseg.evaluation.evaluate import evaluate
-    from brainseg.extras import Extras
-    from brainseg.growth.course import followup
-    from brainseg.growth.visits import Exam
-    from brainseg.maps.make import dti, perfusion
-    from brainseg.pipeline import plan, segment
-    from brainseg.result import Result
-    from brainseg.sending import echo, send
-    from brainseg.training.options import Training
-    from brainseg.training.train import train
+    from brainseg.core.clicks import Click
+    from brainseg.core.extras import Extras
+    from brainseg.learning.evaluation.evaluate import evaluate
+    from brainseg.learning.training.options import Training
+    from brainseg.learning.training.train import train
+    from brainseg.tasks.result import Result
+    from brainseg.workflows.adopting import plan
+    from brainseg.workflows.batch import segment_cohort
+    from brainseg.workflows.cases.case import Picks
+    from brainseg.workflows.convert import export_rtstruct, import_rtstruct
+    from brainseg.workflows.followup.run import followup
+    from brainseg.workflows.followup.visits import Exam
+    from brainseg.workflows.map_making import dti, perfusion
+    from brainseg.workflows.segmenting import correct, segment
+    from brainseg.workflows.sending import echo, send
 
-__version__ = "0.2.0"
+__version__ = VERSION
 __all__ = [
     "BrainSegError",
     "CannotJudgeError",
+    "Click",
     "Exam",
     "Extras",
     "Picks",
     "Result",
     "Training",
+    "correct",
     "dti",
     "echo",
     "evaluate",
@@ -45,23 +50,25 @@ __all__ = [
 
 # Imported on first use, so that `brainseg --help` and Slicer's start-up stay instant.
 _MODULE_OF = {
-    "segment": "pipeline",
-    "plan": "pipeline",
-    "Extras": "extras",
-    "Result": "result",
-    "dti": "maps.make",
-    "perfusion": "maps.make",
-    "export_rtstruct": "convert",
-    "import_rtstruct": "convert",
-    "echo": "sending",
-    "send": "sending",
-    "followup": "growth.course",
-    "Exam": "growth.visits",
-    "train": "training.train",
-    "Training": "training.options",
-    "Picks": "cohort.case",
-    "segment_cohort": "batch",
-    "evaluate": "evaluation.evaluate",
+    "segment": "workflows.segmenting",
+    "correct": "workflows.segmenting",
+    "plan": "workflows.adopting",
+    "Click": "core.clicks",
+    "Extras": "core.extras",
+    "Result": "tasks.result",
+    "dti": "workflows.map_making",
+    "perfusion": "workflows.map_making",
+    "export_rtstruct": "workflows.convert",
+    "import_rtstruct": "workflows.convert",
+    "echo": "workflows.sending",
+    "send": "workflows.sending",
+    "followup": "workflows.followup.run",
+    "Exam": "workflows.followup.visits",
+    "train": "learning.training.train",
+    "Training": "learning.training.options",
+    "Picks": "workflows.cases.case",
+    "segment_cohort": "workflows.batch",
+    "evaluate": "learning.evaluation.evaluate",
 }
 
 

@@ -28,7 +28,7 @@ def world_mask(node, key):
     return volume((array != 0).astype(np.uint8), spacing, origin, to_lps[:3, :3] / spacing)
 
 
-def paint_box(node, key, source, first, size=6):
+def paint_box(node, key, source, first, size=6, centre_offset=2):
     """Add a cube of the source volume's voxels, as the Segment Editor's brush does."""
     matrix = vtk.vtkMatrix4x4()
     source.GetIJKToRASMatrix(matrix)
@@ -39,7 +39,9 @@ def paint_box(node, key, source, first, size=6):
     brush.GetPointData().GetScalars().Fill(1)
     logic = slicer.vtkSlicerSegmentationsModuleLogic
     assert logic.SetBinaryLabelmapToSegment(brush, node, key, logic.MODE_MERGE_MASK)
-    return (FLIP @ slicer.util.arrayFromVTKMatrix(matrix) @ [*np.add(first, 2), 1])[:3].tolist()
+    return (FLIP @ slicer.util.arrayFromVTKMatrix(matrix) @ [*np.add(first, centre_offset), 1])[
+        :3
+    ].tolist()
 
 
 def put_under(node, lps_matrix):
@@ -57,3 +59,23 @@ def table_text(panel):
 def sample_images(task):
     """Only what the task requires, which keeps the tests quick."""
     return {name: sitk.ReadImage(task.sample(name)) for name in ("t1c", *task.required)}
+
+
+def world_index(volume, point_lps):
+    matrix = vtk.vtkMatrix4x4()
+    volume.GetRASToIJKMatrix(matrix)
+    return np.round(matrix.MultiplyPoint(FLIP @ [*point_lps, 1]))[:3].astype(int)
+
+
+def open_scene(folder):
+    slicer.mrmlScene.SetURL(str(next(folder.glob("*.mrml"))))
+    slicer.mrmlScene.SetRootDirectory(str(folder))
+    assert slicer.mrmlScene.Import()
+
+
+def shift_segment(node, key, voxels):
+    labelmap = slicer.vtkOrientedImageData()
+    node.GetBinaryLabelmapRepresentation(key, labelmap)
+    labelmap.SetExtent(np.add(labelmap.GetExtent(), np.repeat(voxels, 2)).tolist())
+    logic = slicer.vtkSlicerSegmentationsModuleLogic
+    assert logic.SetBinaryLabelmapToSegment(labelmap, node, key, logic.MODE_REPLACE)

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import slicer
 
 from brainseg import export_rtstruct, import_rtstruct
-from brainseg.atlas import affine
+from brainseg.core.geometry import affine
 from builders import dciodvfy_errors, dice, moved, noise, turned, write_series
 from slicer_tests.scene import paint_box, put_under, sample_images, table_text, world_mask
 

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 import slicer
 
 import brainseg
-from brainseg.tasks import get_task
+from brainseg.tasks.registry import get_task
 from builders import dice, write_series
 from slicer_tests.scene import load, table_text, world_mask
 from tensors import P, Q, dwi_nrrd, tensor_nrrd
@@ -22,7 +22,7 @@ def test_diffusion_nodes_reach_the_core_whole(open_panel, wait, tmp_path, write)
     wait(lambda: panel.selectors["dwi"].currentNode() is node)
     voxels = importlib.import_module("BrainSegSlicer.volumes").world_voxels(node)
     maps = brainseg.dti(
-        importlib.import_module("BrainSegSlicer.worker_jobs")._image(voxels), correct=False
+        importlib.import_module("BrainSegSlicer.voxel_images").image_from(voxels), correct=False
     )
     assert (maps["p"][4, 4, 3], maps["q"][4, 4, 3]) == pytest.approx((P, Q), rel=1e-4)
 

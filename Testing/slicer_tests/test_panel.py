@@ -13,7 +13,7 @@ import slicer
 from brainseg import BrainSegError
 from brainseg.networks.card import BUNDLED_MODELS
 from builders import dice, edit_series, noise, write_series
-from slicer_tests.scene import load, paint_box, table_text, world_mask
+from slicer_tests.scene import load, open_scene, paint_box, table_text, world_mask
 
 pytestmark = pytest.mark.slicer
 
@@ -93,9 +93,7 @@ def test_state_survives_saving_and_closing(panel, click, wait, tmp_path):
     slicer.mrmlScene.Clear()
     wait(lambda: True)
     assert (table_text(panel), panel.ui.deviceChooser.currentText) == ([], "auto")
-    slicer.mrmlScene.SetURL(str(next((tmp_path / "scene").glob("*.mrml"))))
-    slicer.mrmlScene.SetRootDirectory(str(tmp_path / "scene"))
-    assert slicer.mrmlScene.Import()
+    open_scene(tmp_path / "scene")
     wait(lambda: True)
     assert (table_text(panel), panel.ui.deviceChooser.currentText) == (before, "cpu")
     volume = panel.selectors["t1c"].currentNode()

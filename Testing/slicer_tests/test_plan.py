@@ -6,16 +6,12 @@ import slicer
 
 import brainseg
 import phantoms
-from brainseg.atlas import affine
-from brainseg.structures.margins import grown
-from builders import dice, free_port, on_grid_of, storescp, turned, write_series
+from brainseg.core.geometry import affine
+from brainseg.planning.margins import grown
+from builders import dice, free_port, holds, on_grid_of, storescp, turned, write_series
 from slicer_tests.scene import load, paint_box, put_under, sample_images, table_text, world_mask
 
 pytestmark = pytest.mark.slicer
-
-
-def holds(outer, inner):
-    return not sitk.GetArrayFromImage(inner > on_grid_of(inner, outer)).any()
 
 
 def test_targets_follow_the_edits_and_keep_an_edited_ctv(open_panel, desktop, click, tmp_path):

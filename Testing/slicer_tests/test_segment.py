@@ -10,7 +10,7 @@ import slicer
 import vtk
 
 import brainseg
-from brainseg.atlas import affine
+from brainseg.core.geometry import affine
 from builders import dice, moved, noise, turned
 from faults import FAULTS
 from slicer_tests.scene import load, paint_box, put_under, sample_images, table_text, world_mask

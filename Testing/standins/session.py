@@ -28,17 +28,19 @@ def click(panel, button="segment"):
     return time.perf_counter() - start, stall
 
 
+def open_with(folder, module, inputs):
+    desktop = Desktop(folder)
+    panel = desktop.open_panel(getattr(importlib.import_module(module), f"{module}Widget"))
+    for name, path in (text.split("=", 1) for text in inputs if "=" in text):
+        is_dicom = Path(path).is_dir()
+        volume = desktop.load_dicom(path, name) if is_dicom else slicer.util.loadVolume(path)
+        panel.selectors[name].setCurrentNode(volume)
+    return desktop, panel
+
+
 def main(module, *inputs):
     with tempfile.TemporaryDirectory() as folder:
-        desktop = Desktop(folder)
-        panel = desktop.open_panel(getattr(importlib.import_module(module), f"{module}Widget"))
-        for name, path in (text.split("=", 1) for text in inputs if "=" in text):
-            volume = (
-                desktop.load_dicom(path, name)
-                if Path(path).is_dir()
-                else slicer.util.loadVolume(path)
-            )
-            panel.selectors[name].setCurrentNode(volume)
+        desktop, panel = open_with(folder, module, inputs)
         desktop.folder_answer = folder
         buttons = ["segment", *(text for text in inputs if "=" not in text)]
         clicks = {button: [click(panel, button) for _ in range(2)] for button in buttons}

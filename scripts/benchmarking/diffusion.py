@@ -9,12 +9,12 @@ import SimpleITK as sitk
 from dipy.core.gradients import gradient_table
 from dipy.reconst.dti import TensorModel
 
-from brainseg import atlas
-from brainseg.align.grids import Grid, image_of, values_on
+from brainseg.core import geometry
+from brainseg.core.grids import Grid, image_of, values_on
+from brainseg.io.diffusion import diffusion_of
+from brainseg.io.volumes import read_volumes
+from brainseg.learning.simulation.randomness import rotation_about
 from brainseg.maps.tensor import fit_maps, foreground
-from brainseg.read.diffusion import diffusion_of
-from brainseg.read.volumes import read_volumes
-from brainseg.simulation.chance import rotation_about
 
 
 def make(case: Path, out: Path) -> None:
@@ -28,7 +28,7 @@ def make(case: Path, out: Path) -> None:
     volumes = []
     for weight, direction in zip(b, directions, strict=True):
         moved = generator.normal(0, bool(weight), (2, 3))
-        pose = atlas.affine(rotation_about(0.015 * moved[0]), centre + moved[1])
+        pose = geometry.affine(rotation_about(0.015 * moved[0]), centre + moved[1])
         p, q = (
             np.nan_to_num(values_on(image, Grid.centred((96, 96, 63), 2.0, pose))).clip(0) / 1e6
             for image in maps
@@ -36,7 +36,7 @@ def make(case: Path, out: Path) -> None:
         diffusivity = p / np.sqrt(3) + q / np.sqrt(6) * (3 * direction[1] ** 2 - 1)
         signal = 3e4 * np.sqrt(p) * np.exp(-weight * diffusivity)
         volumes.append(np.abs(signal + generator.normal(0, 15, p.shape)).astype(np.int16))
-    first = Grid.centred((96, 96, 63), 2.0, atlas.affine(np.eye(3), centre))
+    first = Grid.centred((96, 96, 63), 2.0, geometry.affine(np.eye(3), centre))
     sitk.WriteImage(
         sitk.JoinSeries([image_of(volume, first.to_patient) for volume in volumes]), out
     )

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from brainseg import atlas
-from brainseg.align.grids import Grid, in_lps_order, resample
-from brainseg.read.scan import read_scans
-from brainseg.write.dicom_object import item, new_uid
-from brainseg.write.dicom_series import write_mr_series
+from brainseg.core import geometry
+from brainseg.core.grids import Grid, in_lps_order, resample
+from brainseg.io.dicom.mr_writing import write_mr_series
+from brainseg.io.dicom.objects import item, new_uid
+from brainseg.io.scan import read_scans
 
 if __name__ == "__main__":
     out, spacing = Path(sys.argv[1]), np.array(sys.argv[2:5], float)
@@ -21,7 +21,7 @@ if __name__ == "__main__":
         step = spacing / own.spacing
         grid = Grid(
             tuple((own.size // step).astype(int).tolist()),
-            own.to_patient @ atlas.affine(np.diag(step), (0, 0, 0)),
+            own.to_patient @ geometry.affine(np.diag(step), (0, 0, 0)),
         )
         fine = sitk.RescaleIntensity(resample(image, grid, pixel_type=sitk.sitkFloat32), 0, 4000)
         write_mr_series(out / name, fine, patient, name)

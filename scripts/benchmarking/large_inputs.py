@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from brainseg import atlas
-from brainseg.align.grids import Grid, resample
-from brainseg.read.scan import read_series
-from brainseg.write.dicom_series import write_mr_series
+from brainseg.core import geometry
+from brainseg.core.grids import Grid, resample
+from brainseg.io.dicom.mr_writing import write_mr_series
+from brainseg.io.scan import read_series
 
 if __name__ == "__main__":
     exam, out = map(Path, sys.argv[1:])
     series = read_series(exam)
     image = series.read_image()
-    pose = atlas.affine(np.eye(3), Grid.of(image).corners.mean(0))
+    pose = geometry.affine(np.eye(3), Grid.of(image).corners.mean(0))
     for side in (256, 512):
         cube = resample(image, Grid.centred((side,) * 3, 215 / side, pose))
         write_mr_series(out / f"cube-{side}", cube, series.header, "T1 post")

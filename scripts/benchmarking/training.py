@@ -10,16 +10,17 @@ from unittest import mock
 import torch
 
 import brainseg
-from brainseg.cohort.find import find_cohort
+from brainseg.learning.simulation.randomness import RandomSource
+from brainseg.learning.training import fit
+from brainseg.learning.training.design import design_of
+from brainseg.learning.training.optimiser import Optimiser
+from brainseg.learning.training.recipes.recipe import Recipe
+from brainseg.learning.training.stored_views import Patches, stored_views
+from brainseg.networks.device import choose_device
 from brainseg.networks.model import build_network
-from brainseg.predict.device import choose_device
-from brainseg.simulation.chance import Chance
-from brainseg.tasks import get_task
-from brainseg.training import fit
-from brainseg.training.design import design_of
-from brainseg.training.optimiser import Optimiser
-from brainseg.training.recipes.recipe import Recipe
-from brainseg.training.stored_views import Patches, stored_views
+from brainseg.tasks.registry import get_task
+from brainseg.workflows.cases.case import Cohort
+from brainseg.workflows.cases.find import find_cohort
 
 _BUDGET_S, _EXAMPLE_BATCHES = 4.0, 20
 
@@ -36,7 +37,7 @@ def seconds_a_step(
 
     start = now()
     for number in range(_EXAMPLE_BATCHES):
-        batch = fit.draw_batch(recipe, patches, Chance([number], device))
+        batch = fit.draw_batch(recipe, patches, RandomSource([number], device))
     drawing = (now() - start) / _EXAMPLE_BATCHES
     network = build_network(recipe.card.network).to(device).train(recipe.frozen_from > 0)
     optimiser, learning = Optimiser(network, recipe.optimiser), list[float]()
@@ -52,7 +53,7 @@ def main(task: str, name: str, data: str, scratch: str) -> None:
     cases, start = find_cohort(get_task(task), data).cases, time.perf_counter()
     brainseg.train(task, data, scratch, options, report=lambda _: None)
     preparing = (time.perf_counter() - start) / len(cases)
-    design = design_of(get_task(task), cases, options, brainseg.Picks())
+    design = design_of(get_task(task), Cohort(cases), options, brainseg.Picks())
     recipe = design.recipe(next(iter(design.members)), len(cases), "")
     views = [view for case in Path(scratch, "prepared").iterdir() for view in stored_views(case)]
     patches = Patches(views, recipe.card.inputs, recipe.card.outputs, frozenset(design.held))

@@ -1,10 +1,9 @@
 """The `brainseg` command. Heavy modules load only inside the command that needs them."""
 
 import argparse
-import faulthandler
 import gc
 import io
-import os
+import logging
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -12,7 +11,10 @@ from typing import NoReturn
 import brainseg
 from brainseg.cli import clinic, cohorts, exams, files
 from brainseg.cli.arguments import clear_progress
-from brainseg.errors import BrainSegError, explain
+from brainseg.core.errors import BrainSegError, explain
+from brainseg.core.names import printable
+from brainseg.core.native_output import native_output_logged
+from brainseg.core.version import VERSION
 
 
 def run() -> NoReturn:
@@ -20,26 +22,22 @@ def run() -> NoReturn:
     gc.set_threshold(500_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    _silence_native_libraries()
-    status = main()
+    # ITK's own complaints would bury the one message that explains.
+    with native_output_logged():
+        status = main()
     gc.freeze()
     sys.exit(status)
 
 
-def _silence_native_libraries() -> None:
-    """ITK's readers print their own complaints, which would bury the one message that explains."""
-    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
-    faulthandler.enable(sys.stderr)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    options = _parser().parse_args([word for word in given if word != "--verbose"])
+    _start_log("--verbose" in given)
     try:
         options.command(options)
     except (BrainSegError, OSError, MemoryError) as error:
         clear_progress()
-        print(f"Error: {explain(error)}", file=sys.stderr)
+        print(f"Error: {printable(explain(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         clear_progress()
@@ -48,9 +46,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+class _TerminalLog(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        clear_progress()
+        print(f"{record.name}: {record.getMessage()}", file=sys.stderr)
+
+
+def _start_log(verbose: bool) -> None:
+    log = logging.getLogger("brainseg")
+    log.handlers = [_TerminalLog() if verbose else logging.NullHandler()]
+    log.setLevel(logging.INFO if verbose else logging.NOTSET)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("brainseg", description=brainseg.__doc__)
-    parser.add_argument("--version", action="version", version=f"brainseg {brainseg.__version__}")
+    parser.add_argument("--version", action="version", version=f"brainseg {VERSION}")
+    parser.add_argument("--verbose", action="store_true", help="log each step; with any command")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     for group in (exams, clinic, cohorts, files):

@@ -3,11 +3,16 @@
 import argparse
 import re
 import sys
+from functools import partial
 from typing import Any
 
-from brainseg.errors import BrainSegError
-from brainseg.extras import PRESETS, Extras
-from brainseg.tasks import DEVICES, TASKS
+from brainseg.core.clicks import Click
+from brainseg.core.dates import MOST_DAYS_APART
+from brainseg.core.errors import BrainSegError
+from brainseg.core.extras import PRESETS, Extras
+from brainseg.core.names import printable, yes_or_no
+from brainseg.tasks.registry import TASKS
+from brainseg.tasks.task import DEVICES
 
 Commands = Any
 """What `add_subparsers` returns, which argparse does not name."""
@@ -58,6 +63,45 @@ def add_name_patient(parser: Any) -> None:
     parser.add_argument("--name-patient", action="store_true", help="in report.html")
 
 
+def add_operated(parser: argparse.ArgumentParser) -> None:
+    def answer(text: str) -> bool:
+        try:
+            return yes_or_no(text)
+        except BrainSegError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    text = "whether there was a resection; by default, only for cavity"
+    parser.add_argument("--operated", type=answer, metavar="yes|no", help=text)
+
+
+def add_same_frame(parser: argparse.ArgumentParser) -> None:
+    text = "masks on another grid lie in these images' frame of reference"
+    parser.add_argument("--same-frame", action="store_true", help=text)
+
+
+def add_clicks(parser: argparse.ArgumentParser) -> None:
+    for option, adds, text in (("--add", True, "draw or extend"), ("--remove", False, "take away")):
+        parser.add_argument(
+            option,
+            dest="clicks",
+            type=partial(_click, adds),
+            action="extend",
+            nargs="+",
+            default=[],
+            metavar="KEY=X,Y,Z",
+            help=f"{text} a structure at this point, in LPS millimetres",
+        )
+
+
+def _click(adds: bool, text: str) -> Click:
+    key, _, point = text.partition("=")
+    try:
+        x, y, z = map(float, re.split(r"\s*[,;]\s*|\s+", point.strip(" ()[]")))
+        return Click(key.strip(), (x, y, z), adds)
+    except (ValueError, BrainSegError) as error:
+        raise argparse.ArgumentTypeError(f"expected KEY=X,Y,Z, got '{text}'") from error
+
+
 def millimetres(text: str) -> float:
     return float(re.sub(r"(?i)\s*mm$", "", text).replace(",", "."))
 
@@ -87,6 +131,13 @@ def add_extras(
     )
     group.add_argument("--seg", action="store_true", help="write a DICOM SEG too")
     add_name_patient(group)
+    for what, text in (
+        ("dates", f"use images taken over {MOST_DAYS_APART} days from the T1c"),
+        ("contrast", "contrast agent was given, even if none shows"),
+    ):
+        parser.add_argument(
+            f"--confirm-{what}", dest=f"{what}_confirmed", action="store_true", help=text
+        )
 
 
 def extras_of(options: argparse.Namespace) -> Extras:
@@ -98,6 +149,11 @@ def by_name(pairs: list[tuple[str, str]], what: str) -> dict[str, str]:
     if len(named) < len(pairs):
         raise BrainSegError(f"{what} is given twice.")
     return named
+
+
+def say(text: object) -> None:
+    """Text from files and folders stays text in a terminal."""
+    print(printable(text), flush=True)
 
 
 def show_progress(share: float, doing: str) -> None:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import brainseg
 from brainseg.cli import arguments
-from brainseg.cohort.case import Picks
-from brainseg.growth.table import CAUTION, HEADER, rows_of
-from brainseg.site_settings import load_site
+from brainseg.cli.arguments import say
+from brainseg.core.settings import load_site
+from brainseg.workflows.cases.case import Picks
+from brainseg.workflows.followup.table import CAUTION, HEADER, rows_of
 
 if TYPE_CHECKING:
-    from brainseg.sending import Delivery
+    from brainseg.workflows.sending import Delivery
 
 
 def add_commands(commands: arguments.Commands) -> None:
@@ -36,22 +37,23 @@ def add_commands(commands: arguments.Commands) -> None:
     arguments.add_model(command)
     arguments.add_run_options(command)
     arguments.add_pairs(command, "--series", "NAME=PATTERN", "a sequence's series description")
+    arguments.add_operated(command)
     arguments.add_name_patient(command)
     command.set_defaults(command=_followup)
 
 
 def _send(options: argparse.Namespace) -> None:
-    from brainseg.sending import SendError, echo, send
+    from brainseg.workflows.sending import SendError, echo, send
 
     def show(deliveries: list["Delivery"]) -> None:
         arguments.clear_progress()
         for delivery in deliveries:
-            print(f"{delivery.path}: {delivery.status}")
+            say(f"{delivery.path}: {delivery.status}")
 
     destination = load_site().destination(options.to)
     if not options.paths:
         echo(destination, options.timeout)
-        print(f"{destination} answers.")
+        say(f"{destination} answers.")
         return
     try:
         show(send(options.paths, destination, options.timeout, arguments.show_progress))
@@ -72,7 +74,7 @@ def _followup(options: argparse.Namespace) -> None:
         options.out,
         model=options.model,
         device=options.device,
-        picks=Picks(arguments.by_name(options.series, "A series")),
+        picks=Picks(arguments.by_name(options.series, "A series"), operated=options.operated),
         name_patient=options.name_patient,
         progress=arguments.show_progress,
     )
@@ -80,9 +82,7 @@ def _followup(options: argparse.Namespace) -> None:
     rows = [list(HEADER), *rows_of(course.measurements)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows if course.measurements else [["No lesion was found."]]:
-        print(
-            "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip()
-        )
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip())
     for note in course.notes:
-        print(f"Review: {note}")
-    print(f"{CAUTION}\nWrote {options.out}.")
+        say(f"Review: {note}")
+    say(f"{CAUTION}\nWrote {options.out}.")

@@ -4,20 +4,18 @@ import argparse
 import math
 import re
 from dataclasses import fields
-from functools import partial
 from typing import TYPE_CHECKING
 
 import brainseg
-from brainseg.catalogue import structure_key
 from brainseg.cli import arguments
-from brainseg.cohort.case import Picks
-from brainseg.errors import BrainSegError
-from brainseg.training.options import RECIPE_NAMES, Training
+from brainseg.cli.arguments import say
+from brainseg.core.errors import BrainSegError
+from brainseg.core.structures import structure_key
+from brainseg.learning.training.options import RECIPE_NAMES, Training
+from brainseg.workflows.cases.case import Picks
 
 if TYPE_CHECKING:
-    from brainseg.batch import Outcome
-
-_say = partial(print, flush=True)
+    from brainseg.workflows.batch import Outcome
 
 
 def add_commands(commands: arguments.Commands) -> None:
@@ -92,6 +90,7 @@ def _cohort_command(
     )
     arguments.add_run_options(command)
     arguments.add_pairs(command, "--series", "NAME=PATTERN", "a sequence's series description")
+    arguments.add_operated(command)
     if contours:
         arguments.add_pairs(command, "--roi", "KEY=PATTERN", "its ROI, as in 'schwannoma=GTV*,TV'")
         arguments.add_pairs(command, "--label", "KEY=NUMBERS", "its labels, as in core=1,4")
@@ -110,6 +109,7 @@ def _picks(options: argparse.Namespace) -> Picks:
         arguments.by_name(options.series, "A series"),
         arguments.by_name(options.roi, "An ROI pattern"),
         {structure_key(key): _numbers(numbers) for key, numbers in labels.items()},
+        operated=options.operated,
     )
 
 
@@ -122,7 +122,7 @@ def _train(options: argparse.Namespace) -> None:
     try:
         _run_training(options, Training(**given))
     except KeyboardInterrupt:
-        _say("The same command goes on from the last checkpoint.")
+        say("The same command goes on from the last checkpoint.")
         raise
 
 
@@ -134,14 +134,14 @@ def _run_training(options: argparse.Namespace, training: Training) -> None:
         training,
         picks=_picks(options),
         device=options.device,
-        report=_say,
+        report=say,
     )
 
 
 def _batch(options: argparse.Namespace) -> None:
     def report(outcome: "Outcome") -> None:
         volumes = ", ".join(f"{key} {cm3:.2f} cm³" for key, cm3 in outcome.volumes_cm3.items())
-        _say(f"{outcome.case}: {outcome.status}. {volumes or outcome.message}")
+        say(f"{outcome.case}: {outcome.status}. {volumes or outcome.message}")
 
     if not (shard := re.fullmatch(r"(\d+)\s*(?:/|of)\s*(\d+)", options.shard.strip())):
         raise BrainSegError(f"'{options.shard}' is not a shard such as 2/8.")
@@ -160,7 +160,7 @@ def _batch(options: argparse.Namespace) -> None:
         raise BrainSegError(
             f"{failed} of {len(outcomes)} cases failed. The rest are in {options.out}."
         )
-    print(f"Wrote {options.out}.")
+    say(f"Wrote {options.out}.")
 
 
 def _evaluate(options: argparse.Namespace) -> None:
@@ -174,6 +174,6 @@ def _evaluate(options: argparse.Namespace) -> None:
         tolerance_mm=options.tolerance,
         picks=_picks(options),
         device=options.device,
-        report=_say,
+        report=say,
     )
-    print(f"{evaluation.summary_text()}\nWrote {options.out}.")
+    say(f"{evaluation.summary_text()}\nWrote {options.out}.")

@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING
 
 import brainseg
 from brainseg.cli import arguments
-from brainseg.cohort.case import Picks
-from brainseg.errors import BrainSegError
-from brainseg.extras import PLANNING
-from brainseg.tasks import MEASURE_TITLES, TASKS, title_of
+from brainseg.cli.arguments import say
+from brainseg.core.errors import BrainSegError
+from brainseg.core.extras import PLANNING
+from brainseg.core.findings import Finding
+from brainseg.core.sequences import title_of
+from brainseg.tasks.registry import TASKS
+from brainseg.workflows.cases.case import Picks
 
 if TYPE_CHECKING:
-    from brainseg.read.scan import ImageSource
-    from brainseg.result import Result
+    from brainseg.core.sources import ImageSource
+    from brainseg.tasks.result import Result
 
 _IMAGE_HELP = "An image is a DICOM folder, or a NIfTI, NRRD or MetaImage file."
 _SERIES_HELP = "the series number or UID, if a folder has several"
@@ -35,9 +38,12 @@ def add_commands(commands: arguments.Commands) -> None:
         arguments.add_model(command)
         if "dwi" in task.sequences:
             arguments.add_b_table(command)
+        if task.usually_operated is not None:
+            arguments.add_operated(command)
+        arguments.add_clicks(command)
         arguments.add_run_options(command)
         arguments.add_extras(command, task.has_targets)
-        command.set_defaults(command=_segment, bval=None, bvec=None)
+        command.set_defaults(command=_segment, bval=None, bvec=None, operated=None)
 
     command = commands.add_parser(
         "plan", help="make targets and exports from edited structures", description=_IMAGE_HELP
@@ -50,6 +56,7 @@ def add_commands(commands: arguments.Commands) -> None:
     arguments.add_pairs(command, "--mask", "KEY=FILE", "or each structure by itself")
     arguments.add_pairs(command, "--series", "NAME=NUMBER", _SERIES_HELP)
     arguments.add_run_options(command)
+    arguments.add_same_frame(command)
     arguments.add_extras(command)
     command.set_defaults(command=_plan, model=None)
 
@@ -76,6 +83,8 @@ def _segment(options: argparse.Namespace) -> None:
         series=series,
         bval=options.bval,
         bvec=options.bvec,
+        operated=options.operated,
+        clicks=options.clicks,
         extras=arguments.extras_of(options),
         progress=arguments.show_progress,
     )
@@ -86,7 +95,7 @@ def _found_in_exam(
     options: argparse.Namespace, series: dict[str, str], elsewhere: Sequence[str]
 ) -> Mapping[str, "ImageSource"]:
     """Takes the choices that it has followed out of `series`."""
-    from brainseg.cohort.find import exam_inputs
+    from brainseg.workflows.cases.find import exam_inputs
 
     chosen = {name: series.pop(name) for name in list(series) if name not in (PLANNING, *elsewhere)}
     picks = Picks(chosen, elsewhere=elsewhere)
@@ -105,6 +114,7 @@ def _plan(options: argparse.Namespace) -> None:
         options.out,
         device=options.device,
         series=series,
+        same_frame=options.same_frame,
         extras=arguments.extras_of(options),
         progress=arguments.show_progress,
     )
@@ -112,9 +122,9 @@ def _plan(options: argparse.Namespace) -> None:
 
 
 def _demo(options: argparse.Namespace) -> None:
-    from brainseg.demo import run_demo
+    from brainseg.workflows.demo import run_demo
 
-    print("This exam is simulated. It shows no patient.")
+    say("This exam is simulated. It shows no patient.")
     _print_result(run_demo(Path(options.out), options.device, arguments.show_progress), options.out)
 
 
@@ -123,13 +133,20 @@ def _print_result(result: "Result", out: str) -> None:
     scans = result.scans | ({PLANNING: result.planning.scan} if result.planning else {})
     for name, scan in scans.items():
         if scan.series:
-            print(f"{title_of(name)}: {scan.series}")
+            say(f"{title_of(name)}: {scan.series}")
     for structure in result.structures:
-        print(f"{structure.title}: {result.describe(structure.key)}")
+        say(f"{structure.title}: {result.describe(structure.key)}")
     for name, cm3 in result.measures.items():
-        print(f"{MEASURE_TITLES[name]}: {cm3:.2f} cm³")
-    for finding in result.findings:
-        print(f"Review: {finding.message}")
+        say(f"{result.task.measure_titles[name]}: {cm3:.2f} cm³")
+    for line in dict.fromkeys(map(_review_line, result.findings)):
+        say(line)
     if result.found and not Path(out, "rtstruct.dcm").exists():
-        print("No RTSTRUCT was written, since the input is not DICOM. See export-rtstruct.")
-    print(f"Wrote {out}. Contours are drafts for a clinician's review.")
+        say("No RTSTRUCT was written, since the input is not DICOM. See export-rtstruct.")
+    say(f"Wrote {out}. Contours are drafts for a clinician's review.")
+
+
+def _review_line(finding: Finding) -> str:
+    if finding.is_candidate and finding.place_lps_mm:
+        point = ",".join(f"{mm:.1f}" for mm in finding.place_lps_mm)
+        return f"Review: {finding.message} (--add {finding.structure}={point})"
+    return f"Review: {finding.message}"

@@ -3,8 +3,8 @@
 import argparse
 
 import brainseg
-from brainseg.catalogue import ALGORITHMS
-from brainseg.cli.arguments import Commands, add_b_table, add_pairs
+from brainseg.cli.arguments import Commands, add_b_table, add_pairs, add_same_frame, say
+from brainseg.core.structures import ALGORITHMS
 
 
 def add_commands(commands: Commands) -> None:
@@ -24,6 +24,7 @@ def add_commands(commands: Commands) -> None:
     add_pairs(command, "--type", "NAME=TYPE", "an ROI's interpreted type, such as GTV or ORGAN")
     command.add_argument("--algorithm", type=str.upper, choices=ALGORITHMS, default="SEMIAUTOMATIC")
     command.add_argument("--holes", choices=("keyhole", "nested"), default="keyhole")
+    add_same_frame(command)
     command.add_argument("--label", default="BrainSeg", help="the structure set's label")
     command.add_argument("--out", required=True, metavar="FILE")
     command.set_defaults(command=_export)
@@ -62,12 +63,12 @@ def _dti(options: argparse.Namespace) -> None:
         correct=correct,
         series=options.series,
     )
-    print(f"Wrote {', '.join(maps)} to {options.out}.")
+    say(f"Wrote {', '.join(maps)} to {options.out}.")
 
 
 def _perfusion(options: argparse.Namespace) -> None:
     maps = brainseg.perfusion(options.dsc, options.out, series=options.series)
-    print(f"Wrote {', '.join(maps)} to {options.out}.")
+    say(f"Wrote {', '.join(maps)} to {options.out}.")
 
 
 def _export(options: argparse.Namespace) -> None:
@@ -79,23 +80,24 @@ def _export(options: argparse.Namespace) -> None:
         algorithms={name: options.algorithm for name, _ in options.mask},
         label=options.label,
         holes=options.holes,
-        report=print,
+        same_frame=options.same_frame,
+        report=say,
         series=options.series,
     )
     for name in empty:
-        print(f"{name}: empty, left out")
-    print(f"Wrote {options.out}")
+        say(f"{name}: empty, left out")
+    say(f"Wrote {options.out}")
 
 
 def _import(options: argparse.Namespace) -> None:
     for name, file in brainseg.import_rtstruct(
         options.images, options.rtstruct, options.out, series=options.series
     ):
-        print(f"{name!r}: {file or 'not drawn on these images, so no mask was written'}")
+        say(f"{name!r}: {file or 'not drawn on these images, so no mask was written'}")
 
 
 def _models(_: argparse.Namespace) -> None:
     from brainseg.networks.card import BUNDLED_MODELS, CARD_FILE, read_card
 
     for card in (read_card(path.parent) for path in sorted(BUNDLED_MODELS.glob(f"*/{CARD_FILE}"))):
-        print(f"{card.name}\n{card.describe()}\n")
+        say(f"{card.name}\n{card.describe()}\n")

@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from brainseg.errors import BrainSegError
+from brainseg.core.errors import BrainSegError
+from brainseg.core.sources import ImageSource, StrPath
+from brainseg.io.diffusion import diffusion_of, is_tensor_volume
+from brainseg.io.scan import Scan
+from brainseg.io.volumes import read_volumes, with_b_table
 from brainseg.maps.perfusion import perfusion_maps
 from brainseg.maps.tensor import fit_maps, tensor_maps
-from brainseg.read.diffusion import diffusion_of, is_tensor_volume
-from brainseg.read.scan import ImageSource, Scan, StrPath
-from brainseg.read.volumes import read_volumes, with_b_table
-from brainseg.write.folder import replacing_folder
-from brainseg.write.images import write_image
 
 _USUAL_MM2_PER_S = {"p": 1.4e-3, "q": 3e-4}
 
@@ -53,31 +52,3 @@ def in_mm2_per_s(name: str, image: sitk.Image) -> sitk.Image:
     values = sitk.GetArrayViewFromImage(image)
     power = np.round(np.log10(_USUAL_MM2_PER_S[name] / np.median(np.abs(values[values != 0]))))
     return sitk.Cast(image, sitk.sitkFloat32) * float(10.0**power)
-
-
-def dti(
-    dwi: ImageSource,
-    out: StrPath | None = None,
-    *,
-    bval: StrPath | None = None,
-    bvec: StrPath | None = None,
-    correct: bool = True,
-    series: str | None = None,
-) -> dict[str, sitk.Image]:
-    """The maps p, q, fa, md, adc and s0, in mm²/s, also written into `out` if that is given."""
-    return _written(make_maps("dwi", dwi, series, MapOptions(bval, bvec, correct)), out, "dti")
-
-
-def perfusion(
-    dsc: ImageSource, out: StrPath | None = None, *, series: str | None = None
-) -> dict[str, sitk.Image]:
-    """The maps baseline and rcbv, also written into `out` if that is given."""
-    return _written(make_maps("dsc", dsc, series, MapOptions()), out, "perfusion")
-
-
-def _written(maps: dict[str, Scan], out: StrPath | None, command: str) -> dict[str, sitk.Image]:
-    if out is not None:
-        with replacing_folder(Path(out), command) as folder:
-            for name, scan in maps.items():
-                write_image(scan.image, folder / f"{name}.nii.gz")
-    return {name: scan.image for name, scan in maps.items()}

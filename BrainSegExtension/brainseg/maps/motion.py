@@ -11,13 +11,13 @@ import SimpleITK as sitk
 import torch
 from numpy.typing import NDArray
 
-from brainseg import atlas
-from brainseg.align.grids import Grid, image_of
-from brainseg.align.rigid import Registration
-from brainseg.align.tensors import blur, sample
-from brainseg.atlas import Matrix
+from brainseg.anatomy.rigid import Registration
+from brainseg.core import geometry
+from brainseg.core.geometry import Matrix
+from brainseg.core.grids import Grid, image_of
+from brainseg.io.diffusion import Diffusion
 from brainseg.maps.tensor import foreground
-from brainseg.read.diffusion import Diffusion
+from brainseg.networks.tensors import blur, sample
 
 _UNMOVED: Matrix = np.eye(4)
 _POINTS = 30_000
@@ -51,7 +51,7 @@ def estimate(diffusion: Diffusion) -> list[Matrix]:
         return motions
 
     def shift(motion: Matrix) -> float:
-        return float(np.linalg.norm(atlas.apply(motion - np.eye(4), head), axis=1).mean())
+        return float(np.linalg.norm(geometry.apply(motion - np.eye(4), head), axis=1).mean())
 
     for shell in _shells(diffusion.b):
         volumes, weighted = diffusion.values[shell], diffusion.b[shell[0]] > 0
@@ -129,7 +129,7 @@ def _to_shell_mean(
         @ np.linalg.inv(np.eye(3) + at_rest.reshape(3, 3))
         @ to_mm[:3, :3]
     )
-    unstretch = atlas.affine(linear, centre - linear @ centre)
+    unstretch = geometry.affine(linear, centre - linear @ centre)
     fixed, moving, region = (
         image_of(values, to_mm)
         for values in (
@@ -156,7 +156,7 @@ class _Matcher:
             voxels[:, ::-1].astype(float),
             smooth[tuple(voxels.T)].astype(float),
         )
-        self._centre = atlas.affine(np.eye(3), self._points.mean(0))
+        self._centre = geometry.affine(np.eye(3), self._points.mean(0))
         gradient = np.stack([axis[tuple(voxels.T)] for axis in np.gradient(smooth)[::-1]], 1)
         lever = np.column_stack([self._points - self._points.mean(0), np.ones(len(voxels))])
         self._jacobian = (gradient[:, :, None] * lever[:, None]).reshape(-1, 12)[:, _FREE]
@@ -168,7 +168,7 @@ class _Matcher:
     def match(self, volume: NDArray[np.float32], motion: Matrix) -> Matrix:
         smooth = blur(torch.from_numpy(volume), self._sigma)
         for _ in range(_ITERATIONS):
-            points = atlas.apply(motion, self._points)
+            points = geometry.apply(motion, self._points)
             values = (
                 sample(
                     smooth, torch.from_numpy(points.T).float()[:, :, None, None], outside="border"

@@ -3,10 +3,10 @@
 import numpy as np
 import SimpleITK as sitk
 
-from brainseg.atlas import Matrix
-from brainseg.errors import BrainSegError
+from brainseg.core.errors import BrainSegError
+from brainseg.core.geometry import Matrix
+from brainseg.io.volumes import Volumes
 from brainseg.maps.tensor import foreground, scattered
-from brainseg.read.volumes import Volumes
 
 _LEAST_FRAMES = 15
 _LEAST_BASELINE = 2

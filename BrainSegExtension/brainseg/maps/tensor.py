@@ -4,9 +4,9 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from brainseg.align.grids import Grid, image_of
-from brainseg.atlas import Matrix
-from brainseg.read.diffusion import Diffusion, outer_products
+from brainseg.core.geometry import Matrix
+from brainseg.core.grids import Grid, image_of
+from brainseg.io.diffusion import Diffusion, outer_products
 
 _VOXELS_AT_ONCE = 20_000
 

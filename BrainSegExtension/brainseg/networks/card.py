@@ -1,18 +1,17 @@
 """A model's description. Reading it needs no torch, so a panel can list models at once."""
 
 import json
-import os
-from collections.abc import Collection
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from brainseg.errors import BrainSegError
-from brainseg.networks.nnunet_card import describe_results, results_folder
-from brainseg.tasks import MAPS_OF, Task, leader_of, title_of
+from brainseg.core.errors import BrainSegError
 
 CARD_FILE = "model.json"
-FORMAT_VERSION = 2
+# A card is written in the oldest format that holds it. Format 3 adds `knows_operation`.
+FORMAT_VERSION, NEWEST_FORMAT_VERSION = 2, 3
 BUNDLED_MODELS = Path(__file__).parents[1] / "models"
 
 
@@ -28,6 +27,9 @@ class ModelCard:
     learned_from: str
     terms: str
     optional_inputs: list[str] = field(default_factory=list)
+    # Left out of the repr, by which a checkpoint of format 2 knows its run.
+    knows_operation: bool = field(default=False, repr=False)
+    """The network is also told whether there was an operation, and sees the skull."""
     training: dict[str, Any] = field(default_factory=dict)
     accuracy: dict[str, str] = field(default_factory=dict)
     weights_sha256: str = ""
@@ -47,64 +49,33 @@ class ModelCard:
         """`unet`, a paper's recipe, or `nnunet`. Format 1 had only the first."""
         return str(self.network.get("kind", "unet"))
 
+    def as_json(self) -> dict[str, Any]:
+        if self.knows_operation:
+            return vars(self) | {"format_version": NEWEST_FORMAT_VERSION}
+        return {name: value for name, value in vars(self).items() if name != "knows_operation"}
+
     def describe(self) -> str:
         accuracy = [f"{cases}: {figure}" for cases, figure in self.accuracy.items()]
         return "\n".join([f"Learned from: {self.learned_from}", *accuracy, f"Terms: {self.terms}"])
 
-    def check_task(self, task: Task) -> None:
-        if self.task not in (task.key, task.shares_models_of):
-            raise BrainSegError(
-                f"The model '{self.name}' is for the task '{self.task}', not '{task.key}'."
-            )
 
-    def check_inputs(self, task: Task, given: Collection[str]) -> None:
-        made = {name for kind in given for name in MAPS_OF.get(kind, ())}
-        if twice := made.intersection(given):
-            raise BrainSegError(
-                f"Give the raw series or its ready maps ({', '.join(sorted(twice))}), not both."
-            )
-        needed = [
-            task.sequences[0],
-            *task.required,
-            *(n for n in self.inputs if n not in self.optional_inputs),
-        ]
-        needed += [leader_of(name) for name in given] + ["q"] * ("p" in given)
-        if missing := dict.fromkeys(name for name in needed if name not in {*given, *made}):
-            raise BrainSegError(
-                f"Missing input: {', '.join(f'{title_of(name)} ({name})' for name in missing)}."
-            )
-        known = dict.fromkeys([*task.sequences, *self.inputs])
-        known |= dict.fromkeys(map(leader_of, list(known)))
-        if unused := [name for name in given if known.keys().isdisjoint(MAPS_OF.get(name, [name]))]:
-            raise BrainSegError(
-                f"The model '{self.name}' does not use {' or '.join(unused)}. It takes: "
-                f"{', '.join(known)}."
-            )
-
-
-def model_folder(task: Task, chosen: str | os.PathLike[str] | None) -> Path:
-    """The bundled model, or the chosen one: its folder, a file in it, or the run that made it."""
-    if not chosen:
-        return BUNDLED_MODELS / task.bundled_model
-    folder = Path(chosen).parent if Path(chosen).is_file() else Path(chosen)
-    return folder / "model" if (folder / "model" / CARD_FILE).exists() else folder
-
-
-def read_card(folder: Path, task: Task | None = None) -> ModelCard:
-    """With a task, the folder may also be nnU-Net's, and the model must be one for that task."""
+def read_card(folder: Path) -> ModelCard:
     path = folder / CARD_FILE
-    try:
-        if task and not path.exists() and (results := results_folder(folder)):
-            path = results / "dataset.json"
-            return ModelCard(**describe_results(results, task))
+    with reading_description(path):
         description = json.loads(path.read_bytes())
-        if description["format_version"] > FORMAT_VERSION:
+        if description["format_version"] > NEWEST_FORMAT_VERSION:
             raise BrainSegError(f"The model in {folder} needs a newer BrainSeg. Update BrainSeg.")
-        card = ModelCard(**description)
+        return ModelCard(**description)
+
+
+@contextmanager
+def reading_description(path: Path) -> Iterator[None]:
+    """Turns whatever is wrong with a model's description into one message."""
+    try:
+        yield
     except OSError as error:
-        raise BrainSegError(f"{folder} is not a model: cannot read its {path.name}.") from error
+        raise BrainSegError(
+            f"{path.parent} is not a model: cannot read its {path.name}."
+        ) from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BrainSegError(f"{path} is not a valid model description: {error}.") from error
-    if task:
-        card.check_task(task)
-    return card

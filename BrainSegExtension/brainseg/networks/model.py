@@ -10,16 +10,15 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from brainseg.errors import BrainSegError
-from brainseg.networks.card import CARD_FILE, ModelCard, read_card
+from brainseg.core.errors import BrainSegError
+from brainseg.io.atomic import replacing
+from brainseg.networks.card import BUNDLED_MODELS, CARD_FILE, ModelCard, read_card
 from brainseg.networks.deepmedic import DeepMedics
 from brainseg.networks.ermis import DenseSlices
 from brainseg.networks.network import Network
 from brainseg.networks.nnunet import NnUNet
 from brainseg.networks.unet import UNet
 from brainseg.networks.wang import AttentionUNet
-from brainseg.tasks import Task
-from brainseg.write.atomic import replacing
 
 WEIGHTS_FILE = "weights.safetensors"
 
@@ -36,9 +35,7 @@ _ARCHITECTURES: dict[str, Callable[..., Network]] = {
     "rahmat2020": DeepMedics,
     "wang2023": AttentionUNet,
 }
-# What a task's U-Net is given besides its images.
-_CONTEXT_CHANNELS = {"anatomy": 0, "organs": 3, "vs": 3, "cavity": 4, "gbm-dti": 4}
-_KEPT_LOADED = 5
+_KEPT_LOADED = 6
 _loaded: dict[str, Model] = {}
 
 
@@ -49,15 +46,19 @@ def build_network(settings: dict[str, Any]) -> Network:
     return network.to(memory_format=layout)  # type: ignore[call-overload]
 
 
-def load_model(folder: Path, task: Task | None = None) -> Model:
+def load_model(folder: Path, card: ModelCard | None = None) -> Model:
     """The last few stay loaded, so that a batch or a second click does not pay again."""
-    card = read_card(folder, task)
+    card = card or read_card(folder)
     identity = repr([folder.resolve(), card])
     model = _loaded.pop(identity, None) or _load(folder, card)
     _loaded[identity] = model
     if len(_loaded) > _KEPT_LOADED:
         del _loaded[next(iter(_loaded))]
     return model
+
+
+def bundled_model(name: str) -> Model:
+    return load_model(BUNDLED_MODELS / name)
 
 
 def _load(folder: Path, card: ModelCard) -> Model:
@@ -101,8 +102,11 @@ def _check_channels(card: ModelCard) -> None:
             0 <= n < inputs for m in members for n in m
         )
     else:
-        context = _CONTEXT_CHANNELS[card.task] if card.kind == "unet" else 0
-        fits = (settings["inputs"], settings["outputs"]) == (inputs + context, len(card.outputs))
+        # A U-Net is given more than its images, and only its task knows how much.
+        takes_images = (
+            settings["inputs"] >= inputs if card.kind == "unet" else settings["inputs"] == inputs
+        )
+        fits = takes_images and settings["outputs"] == len(card.outputs)
     if not fits:
         raise ValueError("the channels differ")
 
@@ -113,7 +117,7 @@ def save_model(folder: Path, card: ModelCard, tensors: Mapping[str, torch.Tensor
         name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().contiguous()
         for name, tensor in tensors.items()
     })  # fmt: skip
-    description = vars(card) | {"weights_sha256": hashlib.sha256(weights).hexdigest()}
+    description = card.as_json() | {"weights_sha256": hashlib.sha256(weights).hexdigest()}
     with (
         replacing(folder / CARD_FILE) as card_file,
         replacing(folder / WEIGHTS_FILE) as weights_file,

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from brainseg.errors import BrainSegError, require
+from brainseg.core.errors import BrainSegError, require
 from brainseg.networks.network import Network
 
 # nnU-Net imports and calls whatever plans.json names.

@@ -1,0 +1,168 @@
+"""The part of a module's logic that corrects a draft: clicks, whole lesions, undo and redo."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import slicer
+
+from brainseg.core.clicks import Click, clicks_along
+from brainseg.core.errors import BrainSegError
+from brainseg.core.findings import Finding, Point
+from brainseg.core.geometry import Vector
+from brainseg.core.record import Lesion
+from BrainSegSlicer import drafts, outlines, records, segments, volumes
+from BrainSegSlicer.click_history import ClickHistory
+from BrainSegSlicer.dependencies import ensure_packages
+from BrainSegSlicer.protocol import FollowClicks, Masks, Relabel
+from BrainSegSlicer.segments import Placement
+from BrainSegSlicer.state import TaskState
+from BrainSegSlicer.volumes import Node
+from BrainSegSlicer.voxels import Voxels
+from BrainSegSlicer.worker import Job, shared_worker
+
+# By exam ID, and shared by all logic objects, as the drafts themselves are.
+_histories: dict[str, ClickHistory] = {}
+
+
+class ClickLogic(TaskState):
+    def add(self, key: str, *points_ras: Vector) -> Job:
+        """Draw or extend a structure at a point of the views, or along a line through several."""
+        return self._click(key, self._own_points(points_ras), adds=True)
+
+    def remove(self, key: str, *points_ras: Vector) -> Job:
+        """Take away the part of a structure at a point, or along a line through several."""
+        return self._click(key, self._own_points(points_ras), adds=False)
+
+    def accept(self, candidate: Finding) -> Job:
+        """Draw what a finding points to."""
+        if not (candidate.structure and candidate.place_lps_mm):
+            raise BrainSegError("That finding points to nothing that could be drawn.")
+        return self._click(candidate.structure, [candidate.place_lps_mm], adds=True)
+
+    def prepareClicks(self) -> Job:
+        """Have the worker load what a click needs, so that the first is as quick as the others."""
+        return self._submit_clicks([])
+
+    def relabelLesion(self, key: str, lesion: Lesion, new_key: str | None) -> Job:
+        """Move one lesion into another structure. With None, it is deleted."""
+        node, _ = self._result()
+        if unknown := {key, new_key or key} - {*self.clickableKeys()}:
+            raise BrainSegError(f"The lesions of '{min(unknown)}' cannot be changed in this way.")
+        masks = self._noticed_masks(node)
+        request = Relabel(records.record_of(node), masks, key, lesion.centre_lps_mm, new_key)
+        return shared_worker().submit(request, self._applying(node, []))
+
+    def clickableKeys(self) -> list[str]:
+        node = self.segmentation()
+        structures = outlines.structures_by_segment(node, self.task).values() if node else []
+        return self.task.clickable(structure.key for structure in structures)
+
+    def canUndo(self) -> bool:
+        return bool((history := self._known_history()) and history.done)
+
+    def canRedo(self) -> bool:
+        return bool((history := self._known_history()) and history.undone)
+
+    def undo(self) -> None:
+        if self.canUndo():
+            self._step(ClickHistory.undo)
+
+    def redo(self) -> None:
+        if self.canRedo():
+            self._step(ClickHistory.redo)
+
+    def _step(self, step: Callable[[ClickHistory], dict[str, Voxels]]) -> None:
+        node, _ = self._result()
+        self._noticed_masks(node)
+        self._write(node, step(self._history(node)))
+
+    def _own_points(self, points_ras: Sequence[Vector]) -> list[Point]:
+        frame = self._result()[0].GetParentTransformNode()
+        if not points_ras:
+            raise BrainSegError("A click needs a point.")
+        return [volumes.carried((-r, -a, s), None, frame) for r, a, s in points_ras]
+
+    def _click(self, key: str, points: list[Point], adds: bool) -> Job:
+        key = self.task.checked_click(Click(key, points[0]), self.clickableKeys()).structure
+        return self._submit_clicks(clicks_along(key, points, adds))
+
+    def _submit_clicks(self, stroke: list[Click]) -> Job:
+        node, sources = self._result()
+        ensure_packages()
+        worker, exam_id = shared_worker(), drafts.exam_id_of(node)
+        worker.start()
+        needed = (
+            sources.keys() & {"t1c", "t1", "t2", "flair"} if worker.kept_exam != exam_id else ()
+        )
+        masks, history = self._noticed_masks(node), self._history(node)
+        request = FollowClicks(
+            record=records.record_of(node),
+            exam_id=exam_id,
+            volumes={
+                name: volumes.world_voxels(sources[name]) for name in sources if name in needed
+            },
+            device=self.options.device,
+            masks=masks,
+            painted=history.painted,
+            stroke=stroke,
+            earlier=history.clicks,
+        )
+        apply = self._applying(node, stroke)
+
+        def finish(answer: Masks) -> list[str]:
+            worker.kept_exam = exam_id
+            return apply(answer)
+
+        job = worker.submit(request, finish)
+        if needed:
+            worker.kept_exam = None
+        return job
+
+    def _applying(self, node: Node, stroke: list[Click]) -> Callable[[Masks], list[str]]:
+        """What takes an answer into the draft, and returns the keys that it changed."""
+        state = outlines.state_of(node, self.task)
+
+        def apply(answer: Masks) -> list[str]:
+            outlines.check_unchanged(node, self.task, state)
+            if answer.masks:
+                self._history(node).add(answer.masks, stroke)
+                self._write(node, answer.masks)
+            return list(answer.masks)
+
+        return apply
+
+    def _write(self, node: Node, masks: Mapping[str, Voxels]) -> None:
+        placement = Placement.on_lattice(records.record_of(node).lattice)
+        outlines.put_masks(node, self.task, placement, masks)
+
+    def _masks(self, node: Node) -> dict[str, Voxels]:
+        record = records.record_of(node)
+        assert record.drawn_on
+        grid = Voxels(np.broadcast_to(0, record.drawn_on.size[::-1]), record.lattice)
+        return {
+            structure.key: segments.mask_on(
+                node, each, grid, node.GetParentTransformNode()
+            ).cropped()
+            for each, structure in outlines.structures_by_segment(node, self.task).items()
+            if structure.role in ("lesion", "other")
+        }
+
+    def _noticed_masks(self, node: Node) -> dict[str, Voxels]:
+        self._history(node).notice(masks := self._masks(node))
+        return masks
+
+    def _known_history(self) -> ClickHistory | None:
+        return _histories.get(drafts.exam_id_of(node)) if (node := self.segmentation()) else None
+
+    def _history(self, node: Node) -> ClickHistory:
+        if (exam_id := drafts.exam_id_of(node)) not in _histories:
+            in_scene = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+            alive = {
+                drafts.exam_id_of(n) for n in in_scene if n.GetAttribute(drafts.TASK_ATTRIBUTE)
+            }
+            for gone in _histories.keys() - alive:
+                del _histories[gone]
+            place = records.record_of(node).drawn_on
+            assert place
+            _histories[exam_id] = ClickHistory(place, self._masks(node))
+        return _histories[exam_id]

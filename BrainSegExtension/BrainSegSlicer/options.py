@@ -1,0 +1,65 @@
+"""A module's options, which the parameter node keeps as text."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from brainseg.core.errors import BrainSegError
+from brainseg.core.extras import Extras
+from brainseg.core.names import yes_or_no
+from BrainSegSlicer.volumes import Node
+
+_FIELDS = {
+    "model": "model", "device": "device", "exportRoute": "export_route", "targets": "targets",
+    "ctvMargin": "ctv_margin_mm", "ptvMargin": "ptv_margin_mm", "dtiGuided": "dti_guided",
+    "axialReformat": "axial_reformat", "seg": "seg", "destination": "destination",
+    "operated": "operated", "datesConfirmed": "dates_confirmed",
+    "contrastConfirmed": "contrast_confirmed",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str = ""
+    device: str = "auto"
+    export_route: str = "auto"
+    targets: str = "estro-eano"
+    ctv_margin_mm: float | None = None
+    ptv_margin_mm: float | None = None
+    dti_guided: bool = False
+    axial_reformat: bool = False
+    seg: bool = False
+    destination: str = ""
+    operated: bool | None = None
+    dates_confirmed: bool = False
+    contrast_confirmed: bool = False
+
+    @staticmethod
+    def of(parameter_node: Node) -> "Options":
+        texts = {name: parameter_node.GetParameter(name) for name in _FIELDS}
+        return Options(**{_FIELDS[n]: parsed(n, text) for n, text in texts.items() if text})
+
+    def text_of(self, name: str) -> str:
+        value = getattr(self, _FIELDS[name])
+        return "" if value is None else str(value)
+
+    @property
+    def extras(self) -> Extras:
+        """The options for the targets."""
+        return Extras(
+            targets=self.targets,
+            ctv_margin_mm=self.ctv_margin_mm,
+            ptv_margin_mm=self.ptv_margin_mm,
+            dti_guided=self.dti_guided,
+        )
+
+
+def parsed(name: str, text: str) -> Any:
+    if name not in _FIELDS:
+        raise BrainSegError(f"There is no option '{name}'. Choose from: {', '.join(_FIELDS)}.")
+    kind = Options.__annotations__[_FIELDS[name]]
+    if kind is str or not text:
+        return text
+    try:
+        return yes_or_no(text) if issubclass(bool, kind) else float(text)
+    except ValueError as error:
+        raise BrainSegError(f"The option {name} is a number, not '{text}'.") from error

@@ -1,0 +1,183 @@
+"""Every message between Slicer and its worker. A request's type names the type of its answer."""
+
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from brainseg.core.clicks import Click
+from brainseg.core.extras import TargetSettings
+from brainseg.core.findings import Point
+from brainseg.core.record import ResultRecord, Rows
+from brainseg.core.settings import Destination
+from brainseg.core.structures import Structure
+from BrainSegSlicer.voxels import Voxels
+
+Answer = TypeVar("Answer")
+
+
+class Request(Generic[Answer]):
+    pass
+
+
+@dataclass(frozen=True)
+class Progress:
+    share: float
+    doing: str
+
+
+@dataclass(frozen=True)
+class LogLine:
+    level: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    details: str
+
+
+@dataclass(frozen=True)
+class Written:
+    path: str
+
+
+@dataclass(frozen=True)
+class Lines:
+    lines: list[str]
+
+
+@dataclass(frozen=True)
+class Masks:
+    masks: dict[str, Voxels]
+
+
+@dataclass(frozen=True)
+class Draft:
+    record: ResultRecord
+    masks: dict[str, Voxels]
+    maps: dict[str, Voxels] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Growth:
+    """`series` has each lesion's months since the first exam, and its volumes."""
+
+    rows: list[list[str]]
+    series: dict[str, list[tuple[float, float]]]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Outline:
+    structure: Structure
+    mask: Voxels
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A segmentation as it now stands, with its outlines and record on the grid of `volume`."""
+
+    task: str
+    volume: Voxels
+    outlines: list[Outline]
+    record: ResultRecord
+    device: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment(Request[Draft]):
+    """The worker keeps the aligned exam under `exam_id`, for the clicks that may follow."""
+
+    task: str
+    volumes: dict[str, Voxels]
+    exam_id: str
+    model: str
+    device: str
+    operated: bool | None
+    contrast_confirmed: bool
+    dicom_file: str | None
+    """One file of the reference volume, which says whose it is."""
+    own_to_lps: Rows
+    """Where the reference volume's voxels lie in the coordinates of the new segmentation."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FollowClicks(Request[Masks]):
+    """Everything but `volumes` is in the segmentation's own coordinates."""
+
+    record: ResultRecord
+    exam_id: str
+    volumes: dict[str, Voxels]
+    """Empty while the worker still has the exam."""
+    device: str
+    masks: dict[str, Voxels]
+    painted: dict[str, Voxels]
+    stroke: list[Click]
+    earlier: list[Click]
+
+
+@dataclass(frozen=True)
+class Relabel(Request[Masks]):
+    record: ResultRecord
+    masks: dict[str, Voxels]
+    key: str
+    centre: Point
+    new_key: str | None
+
+
+@dataclass(frozen=True)
+class Extend(Request[Draft]):
+    standing: Standing
+    targets: TargetSettings | None
+    organs: bool
+
+
+@dataclass(frozen=True)
+class WriteReport(Request[Written]):
+    standing: Standing
+    out: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportContent:
+    standing: Standing
+    files: list[str]
+    planning_files: list[str]
+    axial_reformat: bool
+    seg: bool
+    targets: TargetSettings | None
+    dates_confirmed: bool
+
+    @property
+    def is_plan(self) -> bool:
+        return bool(self.planning_files) or self.axial_reformat or self.seg
+
+
+@dataclass(frozen=True)
+class Export(Request[Written]):
+    content: ExportContent
+    out: str
+
+
+@dataclass(frozen=True)
+class Send(Request[Lines]):
+    content: ExportContent
+    to: Destination
+
+
+@dataclass(frozen=True)
+class Echo(Request[Lines]):
+    to: Destination
+
+
+@dataclass(frozen=True)
+class FollowUp(Request[Growth]):
+    exams: dict[str, Standing]
+    """By date."""
+
+
+@dataclass(frozen=True)
+class SaveCase(Request[Written]):
+    folder: str
+    volumes: dict[str, Voxels]
+    masks: dict[str, Voxels]

@@ -1,0 +1,1 @@
+"""The standard head frame, finding the head in an image, and registration."""

@@ -1,0 +1,97 @@
+"""Bring an exam's sequences onto its reference, or stop and name the one that will not go."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import SimpleITK as sitk
+
+from brainseg.anatomy.regions import Anatomy
+from brainseg.anatomy.rigid import Fit, Registration, moved
+from brainseg.core.errors import CannotJudgeError
+from brainseg.core.findings import Finding
+from brainseg.core.geometry import Matrix
+from brainseg.core.sequences import leader_of, title_of
+
+_log = logging.getLogger(__name__)
+# A correction smaller than this is within the method's own error.
+_ALREADY_ALIGNED_MM = 0.7
+_CONFIRMS_HEADER_MM = 1.5
+GOOD_SHARPNESS = 0.4
+# The sharpness below which a fit is refused, and below which it is called weak.
+_IF_CONFIRMED, _IF_MOVED = (0.05, 0.2), (0.25, 0.3)
+LEAST_OVERLAP, _GOOD_OVERLAP = 0.25, 0.8
+
+
+def align_sequences(
+    images: dict[str, sitk.Image], heads: dict[str, Anatomy], reference: str
+) -> tuple[dict[str, sitk.Image], dict[str, Anatomy], list[Finding]]:
+    """The images and their heads in the reference's frame. Only their geometry changes."""
+    fixed, region = images[reference], heads[reference].intracranial
+
+    def place(name: str) -> tuple[Matrix, list[Finding]]:
+        by_anatomy = heads[name].pose @ np.linalg.inv(heads[reference].pose)
+        return align(fixed, images[name], region, by_anatomy, name)
+
+    others = [name for name in heads if name != reference]
+    with ThreadPoolExecutor() as pool:
+        placements = dict(zip(others, pool.map(place, others), strict=True))
+    motions = {name: motion for name, (motion, _) in placements.items()}
+    return (
+        images
+        | {
+            name: moved(image, motions[leader_of(name)])
+            for name, image in images.items()
+            if name != reference
+        },
+        heads | {name: heads[name].moved(np.linalg.inv(motions[name])) for name in others},
+        [finding for _, findings in placements.values() for finding in findings],
+    )
+
+
+def best_fit(registration: Registration, by_anatomy: Matrix) -> tuple[Fit, float]:
+    """With its sharpness. Starts where the headers or the anatomy put it; if need be, at both."""
+    starts = sorted(
+        map(registration.measure, (np.eye(4), by_anatomy)),
+        key=lambda fit: -fit.information * fit.overlap,
+    )
+    fit = registration.refine(starts[0].to_moving)
+    sharpness = registration.sharpness(fit)
+    if sharpness < GOOD_SHARPNESS:
+        second = registration.refine(starts[1].to_moving)
+        if second.information * second.overlap > fit.information * fit.overlap:
+            return second, registration.sharpness(second)
+    return fit, sharpness
+
+
+def align(
+    fixed: sitk.Image, moving: sitk.Image, region: sitk.Image, by_anatomy: Matrix, name: str
+) -> tuple[Matrix, list[Finding]]:
+    registration = Registration(fixed, moving, region)
+    fit, sharpness = best_fit(registration, by_anatomy)
+    title = title_of(name)
+    correction_mm = registration.distance_mm(fit.to_moving, np.eye(4))
+    _log.info("%s: moved %.1f mm, sharpness %.2f", title, correction_mm, sharpness)
+    # An optimum that falls just where the headers put the image is no accident.
+    refused_below, weak_below = _IF_CONFIRMED if correction_mm < _CONFIRMS_HEADER_MM else _IF_MOVED
+    if sharpness < refused_below or fit.overlap < LEAST_OVERLAP:
+        raise CannotJudgeError(
+            f"The {title} cannot be aligned with the reference image. It may show another patient "
+            "or too little of the brain. Check it, or leave it out."
+        )
+    findings = []
+    if sharpness < weak_below:
+        findings.append(
+            Finding(
+                "weak_registration",
+                f"The {title} aligned only weakly. Check it against the contours.",
+            )
+        )
+    if fit.overlap < _GOOD_OVERLAP:
+        findings.append(
+            Finding(
+                "partial_sequence",
+                f"The {title} covers only {fit.overlap:.0%} of the brain in view.",
+            )
+        )
+    return (np.eye(4) if correction_mm < _ALREADY_ALIGNED_MM else fit.to_moving), findings

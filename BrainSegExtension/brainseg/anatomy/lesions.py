@@ -1,0 +1,111 @@
+"""From a probability image to a mask, its lesions and what a reviewer should know of it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import SimpleITK as sitk
+
+from brainseg.anatomy.lobes import place_at, side_at
+from brainseg.anatomy.regions import Anatomy
+from brainseg.core import geometry
+from brainseg.core.findings import Finding, point_of
+from brainseg.core.geometry import Matrix
+from brainseg.core.grids import Grid, resample
+from brainseg.core.masks import cropped, holds_point, pasted, pieces_of, volume_cm3
+from brainseg.core.record import Lesion
+from brainseg.core.structures import Structure
+
+MEASURED = ("implausible_volume", "cut_by_field_of_view")
+"""The findings that follow from a mask alone, and are made again when it changes."""
+_UNSURE = (0.25, 0.75)
+_UNSURE_SHARE = 0.3
+
+
+def lesions_of(
+    mask: sitk.Image, standard_to_patient: Matrix, probability: sitk.Image | None = None
+) -> list[Lesion]:
+    """The connected parts of a mask, from the largest down."""
+    if not volume_cm3(mask):
+        return []
+    labels, pieces = pieces_of(cropped(mask))
+    confidence: dict[int, float] = {}
+    if probability is not None:
+        numbers = sitk.GetArrayViewFromImage(labels).ravel()
+        values = sitk.GetArrayFromImage(resample(probability, Grid.of(labels))).ravel()
+        means = np.bincount(numbers, values) / np.bincount(numbers).clip(1)
+        confidence = dict(enumerate(means.clip(0, 1).round(2).tolist()))
+    return [
+        Lesion(
+            side_at(standard_to_patient, piece.centre),
+            round(piece.volume_cm3, 4),
+            point_of(piece.centre),
+            place_at(standard_to_patient, piece.centre),
+            confidence.get(piece.label),
+        )
+        for piece in pieces
+    ]
+
+
+def measure(
+    structure: Structure, mask: sitk.Image, anatomy: Anatomy, probability: sitk.Image | None = None
+) -> tuple[list[Lesion], list[Finding]]:
+    """`mask` covers the whole reference grid."""
+    if not (volume := volume_cm3(mask)):
+        return [], []
+    box, findings = cropped(mask), []
+    low, high = structure.plausible_cm3
+    if not low <= volume <= high:
+        message = (
+            f"{structure.title}: {volume:.2f} cm³ is outside the usual {low:g} to {high:g} cm³."
+        )
+        findings.append(Finding("implausible_volume", message, structure.key))
+    if cut_by_view(box, Grid.of(mask)):
+        message = (
+            f"{structure.title} touches the edge of the field of view and may extend beyond it."
+        )
+        findings.append(Finding("cut_by_field_of_view", message, structure.key))
+    return lesions_of(box, anatomy.atlas_to_patient, probability), findings
+
+
+def cut_by_view(box: sitk.Image, grid: Grid) -> bool:
+    corners = geometry.apply(np.linalg.inv(grid.to_patient), Grid.of(box).corners).round()
+    return bool((corners == 0).any() or (corners == np.subtract(grid.size, 1)).any())
+
+
+def delineate(
+    structure: Structure,
+    probability: sitk.Image,
+    grid: Grid,
+    anatomy: Anatomy,
+    model_spacing_mm: float,
+) -> tuple[sitk.Image, list[Lesion], list[Finding]]:
+    marked = probability > 0.5
+    if not (volume := volume_cm3(marked)):
+        return grid.blank(), [], []
+    mask = pasted(cropped(marked), grid)
+    lesions, findings = measure(structure, mask, anatomy, probability)
+    unsure = sitk.BinaryThreshold(probability, *_UNSURE)
+    most_unsure = max(_UNSURE_SHARE * volume, 0.05)
+    if volume_cm3(unsure) > most_unsure:  # any boundary is unsure; only thicker patches count
+        steps = [max(1, int(0.6 * model_spacing_mm / mm)) for mm in grid.spacing]
+        unsure = sitk.Shrink(cropped(unsure), steps)
+        radius = [round(1.49 * model_spacing_mm / mm) for mm in unsure.GetSpacing()]
+        unsure = sitk.BinaryMorphologicalOpening(unsure, radius, sitk.sitkBox)
+    if volume_cm3(unsure) > most_unsure:
+        message = (
+            f"{structure.title}: the model is unsure of {volume_cm3(unsure):.2f} cm³ in or beside "
+            "it."
+        )
+        findings.append(
+            Finding("uncertain", message, structure.key, lesions[0].side, lesions[0].centre_lps_mm)
+        )
+    return mask, lesions, findings
+
+
+def is_settled(finding: Finding, masks: Mapping[str, sitk.Image]) -> bool:
+    """Whether what a finding said was missing has since been drawn."""
+    if (mask := masks.get(finding.structure or "")) is None:
+        return False
+    if finding.is_candidate and finding.place_lps_mm:
+        return holds_point(mask, finding.place_lps_mm)
+    return finding.code in ("no_cavity", "flair_not_drawn") and volume_cm3(mask) > 0

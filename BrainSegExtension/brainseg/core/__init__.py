@@ -1,0 +1,1 @@
+"""What every layer shares: errors, grids, masks, structures, findings and the result record."""

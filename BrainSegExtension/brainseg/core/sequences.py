@@ -1,0 +1,74 @@
+"""The MR sequences and maps: their keys, their titles, and what other people call them."""
+
+import re
+
+from brainseg.core.names import squeezed
+
+SEQUENCE_TITLES = {
+    "t1c": "T1 with contrast", "t1": "T1", "t2": "T2", "flair": "FLAIR", "dwi": "Diffusion series",
+    "p": "p map", "q": "q map", "dsc": "DSC perfusion series", "planning": "planning image",
+}  # fmt: skip
+# The maps that each raw series gives. The first is registered, and the others move with it.
+MAPS_OF = {"dwi": ("p", "q", "fa", "md", "adc", "s0"), "dsc": ("baseline", "rcbv")}
+
+_FLAIR = r"flair|t2f"
+_WHOLE_NAMES = {
+    "t1c": r"t1w?(c|ce|gd|gad|post|postcontrast|contrast|withcontrast)|(ce|gd|post)t1w?",
+    "t1": r"t1[wn]?(pre)?",
+    "flair": rf"(t2w?)?({_FLAIR})",
+    "t2": r"(hr)?t2w?",
+    "dwi": r"dwi|dti",
+    "dsc": r"dsc",
+    **{name: name for maps in MAPS_OF.values() for name in maps},
+}
+_DERIVED = r"\b(sub|subtraction|mip|adc|fa|colfa|trace\w*|r?cb[vf]|mtt|ttp|mask|seg|label)\b"
+_OTHER = r"\b(swi|tof|loc|localizer|localiser|scout|survey)\b"
+_MAP = r"(\d+ )?(dti )?([pq])( map)?"
+_T1 = r"t1|mp ?rage|spgr|bravo|\bvibe\b"
+_T2 = r"t2|\bciss\b|fiesta"
+# These speak of the treatment or the place, not of the injection.
+_BESIDE_THE_POINT = r"\b(pre|post) ?(op|surg|srs|rt|gk|scan|fossa|treat|tx)\w*|posterior"
+_AGENT = r"(iv )?(c|ce|con\w*|gd|gad\w*|km)\b"
+_WITHOUT = "(non|no|w o|without|before|ohne|vor|sans|avant|sin|senza)"
+_BEFORE_CONTRAST = rf"\bpre|\b{_WITHOUT} ?{_AGENT}|\bnati[vf]|\bwo\b"
+_AFTER_CONTRAST = (
+    r"post|t1w? ?(c|ce|gd)\b|\bce ?t1|\+ ?(c|k)|\bc ?\+|\b(gd|gad\w*|km|ce|contrast)\b"
+)
+
+
+def title_of(sequence: str) -> str:
+    return SEQUENCE_TITLES.get(sequence, sequence)
+
+
+def leader_of(name: str) -> str:
+    """The image whose registration also places this one."""
+    return next((maps[0] for maps in MAPS_OF.values() if name in maps), name)
+
+
+def sequence_named(name: str) -> str | None:
+    """For a file, column or channel whose whole name is a sequence's."""
+    name = squeezed(name.lower().replace("+c", "c"))
+    return next((key for key, names in _WHOLE_NAMES.items() if re.fullmatch(names, name)), None)
+
+
+def guess_sequence(description: str, contrast_agent: bool = False) -> str | None:
+    """A key of `SEQUENCE_TITLES`; None when the description does not say."""
+    words = re.sub(r"[^a-z0-9+]+", " ", description.lower())
+    if re.search(f"{_DERIVED}|{_OTHER}", words):
+        return None
+    if (whole := sequence_named(description)) in ("t1c", "t2", "flair"):
+        return whole
+    if named := re.fullmatch(_MAP, words.strip()):
+        return named[3]
+    if re.search(r"\b(dwi|dti|diff)", words):
+        return "dwi"
+    if re.search(r"\b(dsc|perf|pwi)", words):
+        return None if re.search(_T1, words) else "dsc"
+    if re.search(_T1, words):
+        words = re.sub(_BESIDE_THE_POINT, "", words)
+        minus = re.search(r"(\s-c\b|\bc-(\s|$))", description.lower())
+        after = contrast_agent or re.search(_AFTER_CONTRAST, words)
+        return "t1c" if after and not (minus or re.search(_BEFORE_CONTRAST, words)) else "t1"
+    if re.search(rf"flair|({_FLAIR})\b|dark ?fluid|da fl", words):
+        return "flair"
+    return "t2" if re.search(_T2, words) else None

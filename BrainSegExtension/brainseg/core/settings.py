@@ -1,0 +1,154 @@
+"""What a site sets once, in one TOML file: its names, colours and types, and where it sends."""
+
+import difflib
+import os
+import re
+import tomllib
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from brainseg.core.errors import BrainSegError
+from brainseg.core.structures import INTERPRETED_TYPES, STRUCTURES, Colour, Structure, structure_key
+
+_AE_TITLE = r"[ -\[\]-~]{1,16}"
+_LONGEST_ROI_NAME = 64
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A DICOM node. `calling_ae_title` is the name by which it knows BrainSeg."""
+
+    ae_title: str
+    host: str
+    port: int
+    calling_ae_title: str = "BRAINSEG"
+
+    def __post_init__(self) -> None:
+        for title in (self.ae_title, self.calling_ae_title):
+            if not (re.fullmatch(_AE_TITLE, title) and title.strip()):
+                raise BrainSegError(f"'{title}' is not an AE title: 1 to 16 ASCII characters.")
+        if not (self.host and isinstance(self.port, int) and 0 < self.port < 65536):
+            raise BrainSegError("A destination needs a host, and a port from 1 to 65535.")
+
+    def __str__(self) -> str:
+        return f"{self.ae_title}@{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Site:
+    styles: dict[str, dict[str, Any]] = field(default_factory=dict)
+    destinations: dict[str, Destination] = field(default_factory=dict)
+
+    def styled(self, structure: Structure) -> Structure:
+        return replace(structure, **self.styles.get(structure.key, {}))
+
+    def key_named(self, name: str) -> str:
+        """A structure is known by its key, its title, or its ROI name here or by default."""
+        wanted = structure_key(name).removesuffix("_rulebased").removesuffix("_rule_based")
+        for known in STRUCTURES.values() if wanted not in STRUCTURES else ():
+            if wanted in map(
+                structure_key, (known.title, known.roi_name, self.styled(known).roi_name)
+            ):
+                return known.key
+        return wanted
+
+    def destination(self, text: str) -> Destination:
+        """One of the site's by its name, or any as `AETITLE@HOST:PORT`."""
+        if found := self.destinations.get(text.strip().casefold()):
+            return found
+        if parts := re.fullmatch(r"(.+)@\[?([^@\s]+?)\]?:(\d+)", text.strip()):
+            return Destination(parts[1], parts[2], int(parts[3]))
+        known = f", or one of: {', '.join(self.destinations)}" if self.destinations else ""
+        raise BrainSegError(f"'{text}' is not a destination. Give AETITLE@HOST:PORT{known}.")
+
+
+def load_site() -> Site:
+    chosen = os.environ.get("BRAINSEG_SITE")
+    path = Path(chosen) if chosen else Path.home() / ".config" / "brainseg" / "site.toml"
+    if not (chosen or path.exists()):
+        return Site()
+    try:
+        text = path.read_text("utf-8-sig")
+        settings = _fields(tomllib.loads(text), "structures destinations")
+        styles = {structure_key(k): _style(v) for k, v in settings.get("structures", {}).items()}
+        _check_structures(styles, text)
+        destinations = settings.get("destinations", {})
+        return Site(styles, {k.casefold(): _destination(v) for k, v in destinations.items()})
+    except OSError as error:
+        raise BrainSegError(f"Cannot read the site settings {path}: {error.strerror}.") from error
+    except (ValueError, TypeError, AttributeError, BrainSegError) as error:
+        cause = str(error).rstrip(".")
+        raise BrainSegError(f"The site settings {path} are not valid: {cause}.") from error
+
+
+def _check_structures(styles: dict[str, dict[str, Any]], text: str) -> None:
+    """A slip in a key would be ignored, and a name that is taken would rename another ROI."""
+
+    def line_of(word: str, start: int = 0) -> int:
+        lines = enumerate(text.casefold().splitlines(), 1)
+        pattern = rf"^[^#]*(?<![^\W_]){re.escape(word.casefold()).replace('_', '.')}(?![^\W_])"
+        return next((n for n, line in lines if n >= start and re.search(pattern, line)), start)
+
+    names = {key: structure.roi_name for key, structure in STRUCTURES.items()}
+    names |= {key: style["roi_name"] for key, style in styles.items() if "roi_name" in style}
+    for key, style in styles.items():
+        if key not in STRUCTURES and (meant := _misspelt(key)):
+            raise ValueError(
+                f"line {line_of(key)} names '{key}', which should perhaps be '{meant}'"
+            )
+        name = style.get("roi_name", "")
+        for other in (other for other in names if other != key):
+            if name.casefold() == names[other].casefold():
+                raise ValueError(
+                    f"line {line_of(name, line_of(key))} gives '{key}' the name \"{name}\", "
+                    f"which '{other}' has too. Rename one of them"
+                )
+
+
+def _misspelt(key: str) -> str | None:
+    """The known key that this one is a slip for. Any other is a structure of the site's own."""
+    for known in STRUCTURES.values():
+        names = (structure_key(known.title), structure_key(known.roi_name))
+        if key in names or sorted(key) == sorted(known.key):
+            return known.key
+    if re.fullmatch(r"[gcip]tv_?\w{0,1}\d*", key):  # a further target, as in gtv2 or itv
+        return None
+    return next(iter(difflib.get_close_matches(key, STRUCTURES, 1, 0.82)), None)
+
+
+def _fields(table: dict[str, Any], allowed: str) -> dict[str, Any]:
+    fields = {key.lower().replace("color", "colour"): value for key, value in table.items()}
+    if unknown := fields.keys() - allowed.split():
+        raise ValueError(f"'{min(unknown)}' is not one of: {', '.join(allowed.split())}")
+    return fields
+
+
+def _destination(table: dict[str, Any]) -> Destination:
+    fields = _fields(table, "ae_title host port calling_ae_title")
+    if missing := {"ae_title", "host", "port"} - fields.keys():
+        raise ValueError(f"a destination lacks its {min(missing)}")
+    return Destination(port=int(fields.pop("port")), **fields)
+
+
+def _style(table: dict[str, Any]) -> dict[str, Any]:
+    fields, style = _fields(table, "name colour type"), {}
+    if "name" in fields:
+        style["roi_name"] = fields["name"].strip()
+        if not 0 < len(style["roi_name"]) <= _LONGEST_ROI_NAME:
+            raise ValueError(f"a name has 1 to {_LONGEST_ROI_NAME} characters")
+    if "type" in fields:
+        style["interpreted_type"] = fields["type"].strip().upper()
+        if style["interpreted_type"] not in INTERPRETED_TYPES:
+            raise ValueError(f"'{fields['type']}' is not one of: {', '.join(INTERPRETED_TYPES)}")
+    if "colour" in fields:
+        style["colour"] = _colour(fields["colour"])
+    return style
+
+
+def _colour(given: Any) -> Colour:
+    if isinstance(given, str) and re.fullmatch(r"#?[0-9a-fA-F]{6}", given.strip()):
+        given = list(bytes.fromhex(given.strip().lstrip("#")))
+    if not (len(given) == 3 and all(isinstance(n, int) and 0 <= n <= 255 for n in given)):
+        raise ValueError(f'{given!r} is not a colour such as "#ff8000" or [255, 128, 0]')
+    return given[0], given[1], given[2]

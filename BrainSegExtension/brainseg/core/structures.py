@@ -1,0 +1,222 @@
+"""Every structure that BrainSeg knows: its names, type, colour and code."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Literal
+
+Colour = tuple[int, int, int]
+
+# DICOM's terms for what an ROI is, and for how it was made.
+INTERPRETED_TYPES = (
+    "GTV", "CTV", "PTV", "ORGAN", "CAVITY", "AVOIDANCE", "CONTROL", "EXTERNAL", "MARKER",
+    "TREATED_VOLUME", "IRRAD_VOLUME", "DOSE_REGION", "CONTRAST_AGENT", "REGISTRATION",
+)  # fmt: skip
+ALGORITHMS = ("AUTOMATIC", "SEMIAUTOMATIC", "MANUAL")
+
+
+@dataclass(frozen=True)
+class Code:
+    scheme: str
+    value: str
+    meaning: str
+
+
+TERMINOLOGY = "BrainSeg"
+_ALTERED = Code("SCT", "49755003", "Morphologically Altered Structure")
+_ANATOMICAL = Code("SCT", "91723000", "Anatomical Structure")
+
+
+@dataclass(frozen=True)
+class Structure:
+    key: str
+    title: str
+    roi_name: str
+    interpreted_type: str
+    colour: Colour
+    code: Code
+    plausible_cm3: tuple[float, float] = (0, 5000)
+    role: Literal["lesion", "target", "organ", "other"] = "lesion"
+    by_rule: bool = False
+    algorithm: str = "AUTOMATIC"
+
+    @property
+    def category(self) -> Code:
+        return _ALTERED if self.role in ("lesion", "target") else _ANATOMICAL
+
+
+SCHWANNOMA = Structure(
+    "schwannoma",
+    "Vestibular schwannoma",
+    "GTVp^Schwannoma",
+    "GTV",
+    (230, 70, 60),
+    Code("SCT", "108369006", "Neoplasm"),
+    (0.02, 25),
+)
+
+# SNOMED CT has no code for most of these, so they take a private scheme.
+_PRIVATE = "99BRAINSEG"
+CAVITY = Structure(
+    "cavity",
+    "Resection cavity",
+    "GTVsb",
+    "GTV",
+    (60, 190, 230),
+    Code(_PRIVATE, "cavity", "Resection cavity"),
+    (0.5, 200),
+)
+ENHANCING = Structure(
+    "enhancing",
+    "Enhancing tumour",
+    "GTV^Enhancing",
+    "GTV",
+    (240, 130, 50),
+    Code(_PRIVATE, "enhancing", "Enhancing tumour"),
+    (0, 150),
+)
+CORE = Structure(
+    "core",
+    "Tumour core",
+    "GTVp^Core",
+    "GTV",
+    (240, 220, 60),
+    Code(_PRIVATE, "core", "Tumour core"),
+    (0, 200),
+)
+FLAIR = Structure(
+    "flair",
+    "FLAIR abnormality",
+    "Edema^FLAIR",
+    "ORGAN",
+    (80, 200, 100),
+    Code("SCT", "79654002", "Edema"),
+    (0, 400),
+)
+
+# TG-263 marks with a z what is not to be prescribed to.
+P_REGION = Structure(
+    "p",
+    "p region",
+    "zDTI_p",
+    "CONTROL",
+    (60, 110, 255),
+    Code(_PRIVATE, "p", "Raised isotropic diffusion"),
+    (0, 450),
+)
+Q_REGION = Structure(
+    "q",
+    "q region",
+    "zDTI_q",
+    "CONTROL",
+    (240, 50, 50),
+    Code(_PRIVATE, "q", "Reduced anisotropic diffusion"),
+    (0, 300),
+)
+
+
+_TARGET_CODES = {
+    "GTV": Code("SCT", "228791009", "Gross tumor volume"),
+    "CTV": Code("SCT", "228792002", "Clinical target volume"),
+    "PTV": Code("SCT", "228793007", "Planning target volume"),
+}
+
+
+def _target(key: str, name: str, colour: Colour) -> Structure:
+    title = name.replace("^Boost", ", boost")
+    return Structure(key, title, name, name[:3], colour, _TARGET_CODES[name[:3]], role="target")
+
+
+def _organ(key: str, title: str, name: str, colour: Colour, code: Code) -> Structure:
+    return Structure(key, title, name, "ORGAN", colour, code, role="organ")
+
+
+_EYE = Code("SCT", "81745001", "Eye")
+_FOR_A_PLAN = (
+    _target("gtv", "GTV", (255, 40, 40)),
+    _target("ctv", "CTV", (255, 110, 220)),
+    _target("ptv", "PTV", (120, 150, 255)),
+    _target("gtv_boost", "GTV^Boost", (190, 30, 30)),
+    _target("ctv_boost", "CTV^Boost", (190, 80, 170)),
+    _target("ptv_boost", "PTV^Boost", (80, 100, 200)),
+    Structure(
+        "ctv_dti",
+        "DTI-guided CTV (research)",
+        "zCTV^DTI",
+        "CONTROL",
+        (0, 220, 200),
+        Code(_PRIVATE, "ctv_dti", "DTI-guided research volume"),
+        role="target",
+    ),
+    _organ("brain", "Brain", "Brain", (230, 200, 160), Code("SCT", "12738006", "Brain")),
+    _organ(
+        "brainstem", "Brainstem", "Brainstem", (150, 220, 60), Code("SCT", "15926001", "Brainstem")
+    ),
+    _organ("eye_l", "Left eye", "Eye_L", (250, 160, 60), _EYE),
+    _organ("eye_r", "Right eye", "Eye_R", (60, 200, 250), _EYE),
+)
+STRUCTURES = {
+    s.key: s for s in (SCHWANNOMA, CAVITY, ENHANCING, CORE, FLAIR, P_REGION, Q_REGION, *_FOR_A_PLAN)
+}
+_OTHER_COLOURS = [(60, 160, 230), (90, 200, 90), (240, 200, 50), (190, 110, 220), (230, 120, 160)]
+
+
+def structure_key(name: str) -> str:
+    """A user's name for a structure as a key, which is also a file name."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")[:48]
+
+
+def structure_for(key: str) -> Structure:
+    """A known structure, or one that a site's model or a user has named."""
+    if key in STRUCTURES:
+        return STRUCTURES[key]
+    name, colour = (
+        key[:1].upper() + key[1:],
+        _OTHER_COLOURS[sum(key.encode()) % len(_OTHER_COLOURS)],
+    )
+    code = Code(_PRIVATE, "other", "Structure named by the user")
+    return Structure(key, name, name, usual_interpreted_type(key), colour, code, role="other")
+
+
+def as_exported(structures: Collection[Structure]) -> list[Structure]:
+    """A target that was grown from anything edited is no longer a model's alone."""
+    edited = any(s.algorithm != "AUTOMATIC" for s in structures if s.role != "organ")
+    return [
+        replace(s, algorithm="SEMIAUTOMATIC")
+        if edited and (s.role, s.algorithm) == ("target", "AUTOMATIC")
+        else s
+        for s in structures
+    ]
+
+
+def terminology_entry(structure: Structure) -> str:
+    """The structure's codes as Slicer spells them in a segment's TerminologyEntry tag."""
+    category, kind = ("^".join(astuple(code)) for code in (structure.category, structure.code))
+    return f"{TERMINOLOGY}~{category}~{kind}~^^~Anatomic codes - DICOM master list~^^~^^"
+
+
+def usual_interpreted_type(name: str) -> str:
+    """For a mask whose name is all that is known of it."""
+    if name.lower() in STRUCTURES:
+        return STRUCTURES[name.lower()].interpreted_type
+    return name[:3].upper() if name[:3].upper() in ("GTV", "CTV", "PTV") else "ORGAN"
+
+
+def gross_among(structures: Sequence[Structure]) -> list[Structure]:
+    """What a GTV is made of: the cavity, the tumour, and any further GTV that a user drew."""
+    return [
+        s
+        for s in structures
+        if s.key in ("cavity", "core", "enhancing")
+        or (s.role, s.interpreted_type) == ("other", "GTV")
+    ]
+
+
+def sources_of(target: str, gross: Sequence[str], with_oedema: bool) -> list[str]:
+    """The keys of what a target is made from: the tumour, and the targets that it grows from."""
+    volume, separator, phase = target.partition("_")
+    if phase == "dti":
+        return [*gross, "p"]
+    before = ("gtv", "ctv", "ptv")[: ("gtv", "ctv", "ptv").index(volume)]
+    oedema = ["flair"] if with_oedema and not phase else []
+    return [*gross, *oedema, *(f"{earlier}{separator}{phase}" for earlier in before)]

@@ -1,0 +1,1 @@
+"""Files in and out: DICOM, images, contours and the output folder."""

@@ -1,0 +1,1 @@
+"""Training, simulation, and the evaluation of models."""

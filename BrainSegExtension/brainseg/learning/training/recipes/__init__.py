@@ -1,0 +1,9 @@
+"""The recipes of the bundled models, by model name."""
+
+from brainseg.learning.training.recipes.anatomy import ANATOMY
+from brainseg.learning.training.recipes.glioma import GLIOMA
+from brainseg.learning.training.recipes.organs import ORGANS
+from brainseg.learning.training.recipes.refiner import REFINER
+from brainseg.learning.training.recipes.schwannoma import SCHWANNOMA
+
+RECIPES = {recipe.card.name: recipe for recipe in (ANATOMY, ORGANS, SCHWANNOMA, GLIOMA, REFINER)}

@@ -1,0 +1,118 @@
+"""Organs at risk, and the barriers to a CTV, in one pass over the head."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import SimpleITK as sitk
+import torch
+from numpy.typing import NDArray
+
+from brainseg.anatomy.atlas import Organ, Region
+from brainseg.anatomy.regions import Anatomy
+from brainseg.core import geometry
+from brainseg.core.findings import Finding
+from brainseg.core.grids import Grid, Volume, cropped_to_reference, image_of, values_on
+from brainseg.core.masks import without_holes
+from brainseg.core.structures import STRUCTURES
+from brainseg.networks.device import Runner
+from brainseg.networks.model import Model
+from brainseg.networks.tensors import blur, grid_points
+from brainseg.planning.barriers import Barriers
+from brainseg.planning.organs_input import organs_input
+
+# In the standard frame, this holds the brain and the eyes.
+_BOX_CENTRE, _BOX_MM = (0.0, -10.0, 30.0), np.array([156, 204, 168])
+_COMPARTMENTS = [Organ.LEFT, Organ.RIGHT, Organ.CEREBELLUM, Organ.BRAINSTEM]
+_PASSAGE_FROM = 0.4
+# Lower down, a temporal lobe only lies against the brainstem, and the hemispheres do not join.
+_MIDBRAIN_FROM_MM, _CALLOSUM_FROM_MM = 18, 30
+# Of a whole organ. Less than this is out of view, blanked with the face, or badly drawn.
+_LEAST_CM3 = {"brain": 850.0, "brainstem": 12.0, "eye_l": 4.0, "eye_r": 4.0}
+
+
+@dataclass(frozen=True)
+class Organs:
+    """`probabilities` has a leading `Organ` axis, and then the passages."""
+
+    grid: Grid
+    probabilities: Volume
+    seen: Volume
+    anatomy: Anatomy
+
+    @cached_property
+    def _inside(self) -> Volume:
+        """Brain, and the fluid that both networks put within the dura. A deep cavity stays in."""
+        coarse, deep = (
+            np.nan_to_num(values_on(image, self.grid))
+            for image in (
+                self.anatomy.intracranial,
+                sitk.BinaryErode(self.anatomy.intracranial > 0.5, [1, 1, 1]),
+            )
+        )
+        tissue = self.probabilities[Organ.VENTRICLE : len(Organ)].sum(0)
+        fine = blur(torch.from_numpy(tissue + self.probabilities[Organ.FLUID]), (1, 1, 1)).numpy()
+        inside = np.maximum(np.minimum(np.maximum(fine, deep), coarse), tissue * (coarse > 0.02))
+        return _largest_solid(inside * self.seen)
+
+    @cached_property
+    def barriers(self) -> Barriers:
+        """Fluid goes to the nearest compartment. What the image does not show stays open."""
+        tissue = torch.from_numpy(self.probabilities[_COMPARTMENTS])
+        nearness = tissue + blur(tissue, (1.2,) * 3) + 0.01 * blur(tissue, (8,) * 3)
+        compartments = np.array(_COMPARTMENTS, np.uint8)[nearness.max(0).indices.numpy()]
+        white = self.probabilities[-1] > _PASSAGE_FROM
+        to_standard = np.linalg.inv(self.anatomy.atlas_to_patient) @ self.grid.to_patient
+        height = to_standard[2, 3] + to_standard[2, 2] * np.arange(len(white))[:, None, None]
+        midbrain = white & (height > _MIDBRAIN_FROM_MM)
+        passages: dict[frozenset[int], NDArray[np.bool_]] = {
+            frozenset((Organ.LEFT, Organ.RIGHT)): white & (height > _CALLOSUM_FROM_MM),
+            frozenset((Organ.LEFT, Organ.BRAINSTEM)): midbrain,
+            frozenset((Organ.RIGHT, Organ.BRAINSTEM)): midbrain,
+            frozenset((Organ.CEREBELLUM, Organ.BRAINSTEM)): white,
+        }
+        return Barriers(self.grid, (self._inside > 0.5) | (self.seen == 0), compartments, passages)
+
+    def at_risk(self, grid: Grid) -> tuple[dict[str, sitk.Image], list[Finding]]:
+        """Each organ's probability on the part of `grid` that it needs."""
+        eyes, left = self.probabilities[Organ.EYE], np.arange(self.grid.size[0])
+        left = left >= left.mean()
+        maps = {
+            "brain": self._inside,
+            "brainstem": _largest_solid(self.probabilities[Organ.BRAINSTEM]),
+            "eye_l": _largest_solid(eyes * left),
+            "eye_r": _largest_solid(eyes * ~left),
+        }
+        voxel_cm3 = self.grid.spacing[0] ** 3 / 1000
+        lacking = [k for k, v in maps.items() if (v > 0.5).sum() * voxel_cm3 < _LEAST_CM3[k]]
+        titles = ", ".join(STRUCTURES[key].title.lower() for key in lacking)
+        message = f"Too little of these organs shows to draw them: {titles}."
+        drawn = {key: values for key, values in maps.items() if key not in lacking}
+        findings = [Finding("organ_not_drawn", message)] if lacking else []
+        return cropped_to_reference(drawn, self.grid, grid), findings
+
+
+def find_organs(image: sitk.Image, anatomy: Anatomy, model: Model, run: Runner) -> Organs:
+    spacing, multiple = model.card.spacing_mm, model.network.size_multiple
+    scale = np.cbrt(np.linalg.det(anatomy.atlas_to_patient))
+    size = (np.ceil(_BOX_MM * scale / spacing / multiple) * multiple).astype(int).tolist()
+    centre = geometry.affine(np.eye(3), scale * np.array(_BOX_CENTRE))
+    grid = Grid.centred(size, spacing, anatomy.pose @ centre)
+    brain = anatomy.level(Region.CEREBRUM, Region.CEREBELLUM, Region.BRAINSTEM)
+    relative = (values_on(image, grid) - anatomy.air_level) / brain
+    to_standard = np.linalg.inv(anatomy.atlas_to_patient) @ grid.to_patient
+    positions = grid_points(relative.shape, to_standard, torch.device("cpu"))
+    output = run(model.network, organs_input(torch.from_numpy(np.nan_to_num(relative)), positions))
+    output = output.contiguous()
+    seen = (~np.isnan(relative)).astype(np.float32)
+    probabilities = torch.cat([output[:-1].softmax(0), output[-1:].sigmoid()])
+    torch.threshold_(probabilities, 1e-4, 0)  # denormal numbers would stall the CPU later
+    return Organs(grid, probabilities.numpy() * seen, seen, anatomy)
+
+
+def _largest_solid(probability: Volume) -> Volume:
+    """The largest part above a half, with its holes filled and its soft edge kept."""
+    marked = probability > 0.5
+    parts = sitk.ConnectedComponent(image_of(marked.astype(np.uint8), np.eye(4)))
+    solid = sitk.GetArrayFromImage(without_holes(sitk.RelabelComponent(parts) == 1))
+    return np.where(solid == marked, probability, solid)

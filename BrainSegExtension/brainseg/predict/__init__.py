@@ -1,1 +1,0 @@
-"""Step 3: run the networks; the result is a probability image for each structure."""

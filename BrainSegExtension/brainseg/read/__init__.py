@@ -1,1 +1,0 @@
-"""Step 1: files become images with their geometry."""

@@ -1,0 +1,105 @@
+"""Three planes through a point, with contours, as inline SVG."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from brainseg.core import geometry
+from brainseg.core.errors import BrainSegError
+from brainseg.core.grids import Grid, resample
+from brainseg.core.polygons import trace_loops
+from brainseg.core.structures import Colour
+from brainseg.io.scan import looks_like_ct
+from brainseg.io.scratch import scratch_folder
+from brainseg.reports.html import Markup, joined, tag
+
+# The LPS directions of a picture's right and down, and the letters at its left and right edges.
+_PLANES = {
+    "axial": ((1, 0, 0), (0, 1, 0), "RL"),
+    "coronal": ((1, 0, 0), (0, 0, -1), "RL"),
+    "sagittal": ((0, 1, 0), (0, 0, -1), "AP"),
+}
+_CT_WINDOW = (-60, 140)
+_SQUARES = 6
+_UNSURE = (0.25, 0.75)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """With a `probability`, the patches where the model is unsure are shaded."""
+
+    mask: sitk.Image
+    colour: Colour
+    probability: sitk.Image | None = None
+
+
+def width_for(volume_cm3: float) -> float:
+    """Millimetres that show a lesion with its surroundings."""
+    return float(np.clip(50 + 20 * volume_cm3 ** (1 / 3), 60, 200))
+
+
+def three_planes(
+    rows: Mapping[str, Sequence[sitk.Image]],
+    outlines: Sequence[Outline],
+    centre: Sequence[float],
+    width_mm: float,
+    pixels: int = 320,
+) -> Markup:
+    """A row for each caption, along the patient's axes. Two images in one make a chessboard."""
+    figures: dict[str, list[Markup]] = {caption: [] for caption in rows}
+    squares = (np.indices((pixels, pixels)) * _SQUARES // pixels).sum(0)
+    for plane, (right, down, edges) in _PLANES.items():
+        axes = np.column_stack([right, down, np.cross(right, down)])
+        pose = geometry.affine(axes, np.array(centre))
+        grid = Grid.centred((pixels, pixels, 1), width_mm / pixels, pose)
+        paths = "".join(_paths(outline, grid) for outline in outlines)
+        for caption, images in rows.items():
+            grey = np.choose(squares % len(images), [_grey(image, grid) for image in images])
+            svg = Markup(
+                f'<svg viewBox="-0.5 -0.5 {pixels} {pixels}" fill="none">'
+                f'<image x="-0.5" y="-0.5" href="{_jpeg(grey)}"/>{paths}'
+                f'<g fill="#fff" font-size="{pixels // 21}">'
+                f'<text x="4" y="{pixels // 2}">{edges[0]}</text>'
+                f'<text x="{pixels * 0.95:g}" y="{pixels // 2}">{edges[1]}</text></g></svg>'
+            )
+            figures[caption].append(tag("figure", svg, tag("figcaption", f"{caption}, {plane}")))
+    return joined(tag("div", *row, style_class="views") for row in figures.values())
+
+
+def _paths(outline: Outline, grid: Grid) -> str:
+    def traced(inside: NDArray[np.bool_]) -> str:
+        loops = (loop.tolist() for loop in trace_loops(inside, keyholes=False))
+        return "".join("M" + " ".join(f"{x},{y}" for x, y in loop) + "Z" for loop in loops)
+
+    colour, shading = f"rgb{tuple(map(int, outline.colour))}", ""
+    if outline.probability is not None:
+        values = sitk.GetArrayFromImage(resample(outline.probability, grid))[0]
+        unsure = traced((values > _UNSURE[0]) & (values < _UNSURE[1]))
+        shading = f'<path d="{unsure}" fill="{colour}" fill-opacity="0.35"/>'
+    inside = sitk.GetArrayFromImage(resample(outline.mask, grid, sitk.sitkNearestNeighbor))[0] > 0
+    return f'{shading}<path d="{traced(inside)}" stroke="{colour}" stroke-width="1.2"/>'
+
+
+def _grey(image: sitk.Image, grid: Grid) -> NDArray[np.uint8]:
+    plane = resample(image, grid, outside=np.nan, pixel_type=sitk.sitkFloat32)
+    values = sitk.GetArrayFromImage(plane)[0]
+    values = np.nan_to_num(values, nan=np.nanmin(values, initial=np.finfo(np.float32).max))
+    is_ct = values.min() < -100 and looks_like_ct(image)
+    window = _CT_WINDOW if is_ct else np.quantile(values, (0.005, 0.997))
+    return np.interp(values, window, (0, 255)).astype(np.uint8)
+
+
+def _jpeg(grey: NDArray[np.uint8]) -> str:
+    """SimpleITK encodes only to a file, but spares us a slow import."""
+    with scratch_folder() as scratch:
+        path = Path(scratch, "picture.jpg")
+        try:
+            sitk.WriteImage(sitk.GetImageFromArray(grey), path, compressionLevel=85)
+        except RuntimeError as error:
+            raise BrainSegError("Cannot write the report. The disk may be full.") from error
+        return "data:image/jpeg;base64," + base64.b64encode(path.read_bytes()).decode()

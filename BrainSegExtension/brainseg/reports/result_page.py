@@ -1,0 +1,126 @@
+"""A result as one page, with its contours over the images."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+
+from brainseg.anatomy.rigid import moved
+from brainseg.core import geometry
+from brainseg.core.extras import PLANNING
+from brainseg.core.geometry import Matrix
+from brainseg.core.record import NOTICE, Lesion
+from brainseg.core.sequences import title_of
+from brainseg.core.structures import Structure
+from brainseg.reports.html import Markup, bullets, swatch, table, tag, write_page
+from brainseg.reports.pictures import Outline, three_planes, width_for
+from brainseg.tasks.result import Placed, Result
+
+_MOST_LESIONS = 8
+_HEAD_MM = 230
+
+
+def write_report(result: Result, path: Path, name_patient: bool = False) -> None:
+    rows: list[tuple[str, ...]] = [
+        (swatch(s.colour, s.title), s.roi_name, _described(result, s)) for s in result.structures
+    ]
+    rows += [
+        (result.task.measure_titles[name], "", f"{cm3:.2f} cm³")
+        for name, cm3 in result.measures.items()
+    ]
+    parts = [tag("p", NOTICE), table(rows, ("Structure", "ROI name", "Volume"))]
+    if name_patient and result.reference.series:
+        parts.insert(0, patient_line(result.reference.series.header))
+    scans = result.scans | ({PLANNING: result.planning.scan} if result.planning else {})
+    if dates := [
+        f"{title_of(n)} {s.series.date}" for n, s in scans.items() if s.series and s.series.date
+    ]:
+        parts.append(tag("p", f"Taken on: {', '.join(dates)}."))
+    if result.findings:
+        parts += [
+            tag("h2", "For review"),
+            bullets(dict.fromkeys(f.message for f in result.findings)),
+        ]
+    parts += [*_lesion_pictures(result), *_plan_pictures(result), tag("h2", "Models")]
+    for card in result.models:
+        about = bullets(card.describe().splitlines())
+        parts += [tag("b", card.name), tag("small", " ", card.weights_sha256[:12], about)]
+    if result.drafted_by:
+        names = ", ".join(f"{m.name} ({m.weights_sha256[:12]})" for m in result.drafted_by)
+        parts.append(tag("p", f"The structures were first drafted by: {names}."))
+    write_page(path, result.task.title, parts)
+
+
+def patient_line(header: Dataset) -> Markup:
+    name = str(header.get("PatientName") or "").replace("^", " ").strip()
+    return tag("p", tag("b", name or "No name"), f", ID {header.get('PatientID') or 'none'}")
+
+
+def _described(result: Result, structure: Structure) -> str:
+    edited = structure.algorithm != "AUTOMATIC"
+    return result.describe(structure.key) + (", as given or edited" if edited else "")
+
+
+def _lesion_pictures(result: Result) -> Iterator[Markup]:
+    drawn = [s for s in result.structures if s.role in ("lesion", "other")]
+    outlines = [
+        Outline(result.masks[s.key], s.colour, result.probabilities.get(s.key)) for s in drawn[::-1]
+    ]
+    lesions = _lesions_to_show(result, drawn)
+    if lesions:
+        yield tag("h2", "Contours")
+    if lesions and result.probabilities:
+        yield tag("p", "Shading marks where the model is unsure: a probability of 25% to 75%.")
+    for number, (structure, lesion) in enumerate(lesions[:_MOST_LESIONS]):
+        part = ": one part" if len(result.lesions[structure.key]) > 1 else ""
+        yield tag("h3", f"{structure.title}{part}, {lesion.place}, {lesion.volume_cm3:.2f} cm³")
+        rows = {
+            title_of(name): [result.aligned[name]]
+            for name in ("t1c", "flair", "p", "q")
+            if name in result.aligned and (number < 2 or name in ("t1c", structure.key))
+        }
+        yield three_planes(rows, outlines, lesion.centre_lps_mm, width_for(lesion.volume_cm3))
+    if more := len(lesions[_MOST_LESIONS:]):
+        yield tag("p", f"{more} further parts are not pictured. result.json lists them all.")
+
+
+def _lesions_to_show(result: Result, drawn: list[Structure]) -> list[tuple[Structure, Lesion]]:
+    """In the task's order, leaving out any that an earlier picture already cuts through."""
+    shown: list[tuple[Structure, Lesion]] = []
+    for structure in drawn:
+        for lesion in result.lesions[structure.key]:
+            if not any(
+                other.side == lesion.side
+                and np.linalg.norm(np.subtract(lesion.centre_lps_mm, other.centre_lps_mm)) < 20
+                for _, other in shown
+            ):
+                shown.append((structure, lesion))
+    return shown
+
+
+def _plan_pictures(result: Result) -> Iterator[Markup]:
+    lesions = [lesion for found in result.lesions.values() for lesion in found]
+    head = geometry.apply(result.anatomy.atlas_to_patient, (0, -10, 30))
+    centre = np.array(lesions[0].centre_lps_mm) if result.found else head
+    for_plan = [s for s in result.structures[::-1] if s.role in ("target", "organ")]
+    if for_plan:
+        outlines = [Outline(result.masks[s.key], s.colour) for s in for_plan]
+        yield tag("h2", "Targets and organs at risk")
+        yield three_planes({"T1c": [result.reference.image]}, outlines, centre.tolist(), _HEAD_MM)
+    if result.planning:
+        yield from _alignment_pictures(result, result.planning, centre, head)
+
+
+def _alignment_pictures(
+    result: Result, planning: Placed, lesion: Matrix, head: Matrix
+) -> Iterator[Markup]:
+    image, motion = planning.scan.image, planning.from_reference
+    both = [image, moved(result.reference.image, np.linalg.inv(motion))]
+    outlines = [Outline(planning.masks[s.key], s.colour) for s in result.structures[::-1]]
+    yield tag("h2", "On the planning image")
+    yield tag("p", "The squares alternate between it and the MR. Edges should run on across them.")
+    yield three_planes({"Alignment": both}, [], geometry.apply(motion, head).tolist(), _HEAD_MM)
+    yield three_planes(
+        {"Contours": [image]}, outlines, geometry.apply(motion, lesion).tolist(), 180
+    )

@@ -1,1 +1,0 @@
-"""Step 4: probabilities become masks, measurements and contours."""

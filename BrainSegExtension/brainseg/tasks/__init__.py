@@ -1,0 +1,1 @@
+"""A package for each task, and what tasks share. `registry` lists them."""

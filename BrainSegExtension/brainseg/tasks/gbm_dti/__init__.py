@@ -1,0 +1,44 @@
+"""Glioblastoma in four compartments, two of them from the diffusion tensor's p and q."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from brainseg.core.structures import CORE, FLAIR, P_REGION, Q_REGION
+from brainseg.tasks.glioma import GliomaTask
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+    from brainseg.networks.device import Runner
+    from brainseg.networks.model import Model
+    from brainseg.tasks.exam import AlignedExam, Prediction
+
+
+class GbmDtiTask(GliomaTask):
+    key = "gbm-dti"
+    title = "GBM-DTI"
+    sequences = ("t1c", "flair", "dwi", "p", "q")
+    required = ("flair",)
+    structures = (FLAIR, CORE, P_REGION, Q_REGION)
+    usually_operated = False
+    shares_models_of = "cavity"
+    measure_titles = {
+        "invasive_margin_cm3": "Invasive margin (p outside q)",
+        "p_outside_flair_cm3": "p outside FLAIR",
+    }
+
+    def predict(self, exam: AlignedExam, model: Model, run: Runner) -> Prediction:
+        from brainseg.tasks.gbm_dti.predict import predict
+
+        return predict(self, exam, model, run)
+
+    def measures(self, masks: Mapping[str, sitk.Image]) -> dict[str, float]:
+        from brainseg.core.masks import volume_cm3
+
+        return {
+            name: round(volume_cm3(masks["p"] > masks[other]), 4)
+            for name, other in zip(self.measure_titles, ("q", "flair"), strict=True)
+            if "p" in masks and other in masks
+        }

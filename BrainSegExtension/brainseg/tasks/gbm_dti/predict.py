@@ -1,0 +1,92 @@
+"""Four overlapping compartments: flair and core by the model, p and q by the model or by rule."""
+
+import numpy as np
+
+from brainseg.anatomy.atlas import Region
+from brainseg.anatomy.rigid import Registration
+from brainseg.core.errors import CannotJudgeError
+from brainseg.core.findings import Finding
+from brainseg.core.geometry import Matrix
+from brainseg.core.grids import Grid, Volume, values_on
+from brainseg.networks.device import Runner
+from brainseg.networks.model import Model
+from brainseg.tasks.exam import AlignedExam, Prediction
+from brainseg.tasks.gbm_dti.price_rule import Brain, price_regions
+from brainseg.tasks.glioma.tissues import find_tissues
+from brainseg.tasks.task import Task
+
+_LEAST_COVERED = 0.95
+
+
+def predict(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Prediction:
+    tissues = find_tissues(task, exam, model, run)
+    grid, maps, findings = tissues.grid, dict(tissues.maps), tissues.findings
+    if "p" not in exam.images:
+        maps = {
+            k: v for k, v in maps.items() if k not in ("p", "q") or "p" not in model.card.inputs
+        }
+    if "p" not in exam.images and "p" not in maps:
+        message = (
+            "The p and q regions were not drawn: they need a diffusion series, or p and q maps."
+        )
+        findings.append(Finding("diffusion_missing", message))
+    by_rule: list[str] = [key for key in ("p", "q") if key not in maps and key in exam.images]
+    if by_rule and not maps.keys() >= {"core", "flair"}:
+        by_rule = []  # the rule starts from both
+    if by_rule:
+        p, q = (values_on(exam.images[name], grid) for name in ("p", "q"))
+        brain = rule_brain(exam, grid, maps)
+        _check_is_p(p, brain)
+        regions = price_regions(p, q, brain)
+        maps |= {key: regions[key].astype(np.float32) for key in by_rule}
+        for key in (key for key in by_rule if brain.flair.any() and not regions[key].any()):
+            message = (
+                f"The tumour's {key} is within Price's threshold of the other side, so no {key} "
+                "region was drawn."
+            )
+            findings.append(Finding("threshold_not_met", message))
+        if brain.flair.any() and (covered := (p[brain.flair] > 0).mean()) < _LEAST_COVERED:
+            message = (
+                f"The diffusion maps cover only {covered:.0%} of the lesion, so p and q are "
+                "incomplete."
+            )
+            findings.append(Finding("partial_sequence", message))
+        findings.append(
+            Finding(
+                "rule_based",
+                "p and q are rule-based research volumes, not learned from clinicians' contours.",
+            )
+        )
+    maps.pop("enhancing", None)
+    if "cavity" in maps and not (exam.operated or (maps["cavity"] > 0.5).any()):
+        del maps["cavity"]
+    return tissues.prediction(exam.grid, maps, by_rule)
+
+
+def _check_is_p(p: Volume, brain: Brain) -> None:
+    """Fluid has far more p than brain has, and less q."""
+    fluid, tissue = (p[region & (p > 0)] for region in (brain.ventricles, brain.tissue))
+    if len(fluid) > 100 and np.median(fluid) < np.median(tissue):
+        raise CannotJudgeError("The p map's ventricles are dark. The p and q maps may be swapped.")
+
+
+def rule_brain(exam: AlignedExam, grid: Grid, maps: dict[str, Volume]) -> Brain:
+    def region(*regions: Region) -> Volume:
+        return np.nan_to_num(values_on(exam.anatomy.probability(*regions), grid))
+
+    core, flair = maps["core"] > 0.5, maps["flair"] > 0.5
+    tissue = region(Region.CEREBRUM, Region.CEREBELLUM, Region.BRAINSTEM) > 0.5
+    if "cavity" in maps:
+        tissue &= maps["cavity"] < 0.5
+    return Brain(
+        grid, _mirror(exam), tissue, (region(Region.VENTRICLE) > 0.5) & ~flair, core, flair
+    )
+
+
+def _mirror(exam: AlignedExam) -> Matrix:
+    """The anatomy network's mid-plane, refined by matching the T1c to its own mirror image."""
+    pose, image = exam.anatomy.pose, exam.images["t1c"]
+    rough = pose @ np.diag([-1.0, 1, 1, 1]) @ np.linalg.inv(pose)
+    registration = Registration(image, image, exam.anatomy.intracranial)
+    refined = registration.refine(rough, roughly=True).to_moving
+    return refined if registration.distance_mm(refined, rough) < 10 else rough

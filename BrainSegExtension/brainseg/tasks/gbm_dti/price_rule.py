@@ -1,0 +1,135 @@
+"""The p and q regions by the thresholds of Price et al. 2006, against the mirrored opposite side.
+
+Gross tumour has q more than 12% below that side; infiltrated brain has p more than 10% above it.
+The thresholds were found for regions, not voxels. So the visible tumour must pass them as a whole,
+and its extent is then found with both sides smoothed alike.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from brainseg.core import geometry
+from brainseg.core.geometry import Matrix
+from brainseg.core.grids import Grid, Mask, Volume, image_of, resample
+
+_Q_CHANGE, _P_CHANGE = -0.12, 0.10
+_EDGE_SIGMA_MM, _REGION_SIGMA_MM, _WIDE_SIGMA_MM = 2.0, 5.0, 14.0
+_P_REACH_MM, _Q_REACH_MM = 15.0, 10.0
+_BAND_MM = 27.0
+_THINNEST_MM = 3.0
+# Outside the tumour, p this far above normal brain's is a sulcus that the anatomy network missed.
+_FLUID_P = 1.6
+
+
+@dataclass(frozen=True)
+class Brain:
+    """Arrays on `grid`. `mirror` takes a patient's point to its twin on the other side."""
+
+    grid: Grid
+    mirror: Matrix
+    tissue: Mask
+    ventricles: Mask
+    core: Mask
+    flair: Mask
+
+
+def price_regions(p: Volume, q: Volume, brain: Brain) -> dict[str, Mask]:
+    """Both are empty where there is no tumour. NaN in a map means out of view."""
+    if not brain.flair.any():
+        return {"p": brain.flair, "q": brain.flair}
+    # Only the band that holds the tumour and its twin matters. The grid's x runs across the head.
+    voxels, margin = np.argwhere(brain.flair), round(_BAND_MM / brain.grid.spacing[0])
+    (z, y, _), (last_z, last_y, _) = (voxels.min(0) - margin).clip(0), voxels.max(0) + margin
+    band = np.s_[z:last_z, y:last_y]
+    grid = Grid(p[band].shape[::-1], brain.grid.to_patient @ geometry.affine(np.eye(3), (0, y, z)))
+    masks = (mask[band] for mask in (brain.tissue, brain.ventricles, brain.core, brain.flair))
+    regions = {key: np.zeros_like(brain.flair) for key in ("p", "q")}
+    for key, region in _regions(p[band], q[band], Brain(grid, brain.mirror, *masks)).items():
+        regions[key][band] = region
+    return regions
+
+
+def _regions(p: Volume, q: Volume, brain: Brain) -> dict[str, Mask]:
+    measured = (p > 0) & (q >= 0)
+    from_flair = _distance_mm(brain.flair, brain.grid)
+    normal = brain.tissue & measured & (from_flair > 3)
+    fluid = brain.ventricles | (~brain.flair & (p > _FLUID_P * np.median(p[normal])))
+    usable = measured & (brain.core | ((brain.tissue | brain.flair) & ~fluid))
+    allowed = usable & _hemispheres_of_tumour(brain)
+
+    def region(values: Volume, change: float, seed: Mask, reach: Mask) -> Mask:
+        def differs(own: Volume, opposite: Volume) -> Mask:
+            return np.asarray((own / opposite - 1) / change > 1)
+
+        opposite = _opposite_side(values, normal & ~fluid, brain)
+        judged = seed & usable
+        if not (judged.any() and differs(values[judged].mean(), opposite[judged].mean())):
+            return np.zeros_like(seed)
+        # Wide smoothing spreads a strong change past its edge, so there a closer look must agree.
+        own, close = (
+            _local_mean(values, usable, sigma, opposite, brain.grid)
+            for sigma in (_REGION_SIGMA_MM, _EDGE_SIGMA_MM)
+        )
+        abnormal = differs(own, opposite) & (seed | differs(close, opposite))
+        # A core that passes counts whole: where it faces cortex, whose q is low anyway, no part of
+        # it could pass by itself.
+        abnormal |= brain.core
+        return _grown_from(seed, abnormal & allowed & reach, allowed, brain.grid)
+
+    bulk = brain.core if brain.core.any() else brain.flair
+    near_bulk = (_distance_mm(bulk, brain.grid) <= _Q_REACH_MM) & (from_flair <= _THINNEST_MM)
+    return {
+        "p": region(p, _P_CHANGE, brain.flair, from_flair <= _P_REACH_MM),
+        "q": region(q, _Q_CHANGE, bulk, near_bulk),
+    }
+
+
+def _smoothed(values: Volume | Mask, sigma_mm: float, grid: Grid) -> Volume:
+    image = image_of(values.astype(np.float32), grid.to_patient)
+    return sitk.GetArrayFromImage(sitk.SmoothingRecursiveGaussian(image, sigma_mm)).clip(0)
+
+
+def _distance_mm(mask: Mask, grid: Grid) -> Volume:
+    image = image_of(mask.astype(np.uint8), grid.to_patient)
+    return sitk.GetArrayFromImage(
+        sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True)
+    )
+
+
+def _local_mean(
+    values: Volume, where: Mask, sigma_mm: float, fallback: Volume | float, grid: Grid
+) -> Volume:
+    total, weight = (_smoothed(v, sigma_mm, grid) for v in (np.where(where, values, 0), where))
+    return np.asarray((total + 0.02 * fallback) / (weight + 0.02), np.float32)
+
+
+def _opposite_side(values: Volume, normal: Mask, brain: Brain) -> Volume:
+    """Where the opposite side is tumour too, the nearest normal brain around it stands in."""
+    grid, usual = brain.grid, float(values[normal].mean())
+    wide = _local_mean(values, normal, _WIDE_SIGMA_MM, usual, grid)
+    reference = image_of(_local_mean(values, normal, _REGION_SIGMA_MM, wide, grid), grid.to_patient)
+    twins = Grid(grid.size, brain.mirror @ grid.to_patient)
+    return sitk.GetArrayFromImage(resample(reference, twins, outside=usual))
+
+
+def _hemispheres_of_tumour(brain: Brain) -> Mask:
+    """Each hemisphere that holds a real part of the visible tumour."""
+    points = brain.grid.points()
+    left = (points - geometry.apply(brain.mirror, points)) @ brain.grid.to_patient[:3, 0] > 0
+    share = left[brain.flair].mean()
+    return np.asarray(np.where(left, share > 0.1, share < 0.9))
+
+
+def _grown_from(seed: Mask, abnormal: Mask, allowed: Mask, grid: Grid) -> Mask:
+    """The abnormal parts that touch the seed, without thin leaks or enclosed holes."""
+    radius = [max(1, round(_THINNEST_MM / 2 / mm)) for mm in grid.spacing]
+    solid = sitk.BinaryMorphologicalOpening(
+        sitk.GetImageFromArray(abnormal.astype(np.uint8)), radius
+    )
+    labels = sitk.GetArrayFromImage(sitk.ConnectedComponent(solid))
+    joined = np.isin(labels, labels[seed & (labels > 0)]).astype(np.uint8)
+    return (
+        sitk.GetArrayFromImage(sitk.BinaryFillhole(sitk.GetImageFromArray(joined))) > 0
+    ) & allowed

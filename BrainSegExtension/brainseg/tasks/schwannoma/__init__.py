@@ -1,0 +1,55 @@
+"""Vestibular schwannoma, at either internal auditory canal."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from brainseg.networks.device import Runner
+    from brainseg.networks.model import Model
+    from brainseg.tasks.exam import AlignedExam, Prediction, View
+
+from brainseg.core.findings import Finding
+from brainseg.core.structures import SCHWANNOMA
+from brainseg.networks.card import ModelCard
+from brainseg.tasks.label_names import ANY_TUMOUR
+from brainseg.tasks.task import PatchSettings, Task
+
+
+class SchwannomaTask(Task):
+    key = "vs"
+    title = "Vestibular Schwannoma"
+    sequences = ("t1c",)
+    structures = (SCHWANNOMA,)
+    bundled_model = "schwannoma"
+    takes_more_inputs = False
+    field_of_view = "the canals and their surroundings"
+    patches = PatchSettings((56, 56, 48), 4, may_be_mirrored=False, lesions_are_small=True)
+    label_aliases = {
+        rf".*(schwannoma|meatal|neuroma).*|vs.{{0,6}}|an|{ANY_TUMOUR}": ("schwannoma",)
+    }
+    roi_aliases = {"schwannoma": "*schwannoma*, TV, AN, VS, GTV, GTVp, tumour, tumor"}
+    organs_drawn_on_one_side = True
+    follows_lesions_by_side = True
+    click_voxel_mm = 0.8
+
+    def checked_views(
+        self, exam: AlignedExam, model: Model
+    ) -> tuple[dict[str, View], list[Finding]]:
+        from brainseg.tasks.schwannoma.predict import checked_views
+
+        return checked_views(exam, model)
+
+    def network_input(
+        self, card: ModelCard, channels: Tensor, inside: Tensor, positions: Tensor, operated: bool
+    ) -> Tensor:
+        from brainseg.tasks.schwannoma.inputs import canal_input
+
+        return canal_input(channels[0], positions)
+
+    def predict(self, exam: AlignedExam, model: Model, run: Runner) -> Prediction:
+        from brainseg.tasks.schwannoma.predict import predict
+
+        return predict(self, exam, model, run)

@@ -1,0 +1,182 @@
+"""A task as one object. Nothing outside this package decides anything by a task's key."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Container, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from brainseg.core.clicks import Click
+from brainseg.core.errors import BrainSegError
+from brainseg.core.extras import PRESETS, Extras
+from brainseg.core.findings import Finding
+from brainseg.core.sequences import MAPS_OF, leader_of, title_of
+from brainseg.core.settings import load_site
+from brainseg.core.structures import Structure, structure_for
+from brainseg.networks.card import ModelCard
+
+if TYPE_CHECKING:  # the command lists its tasks without loading NumPy or torch
+    import SimpleITK as sitk
+    from torch import Tensor
+
+    from brainseg.core.record import ResultRecord
+    from brainseg.networks.device import Runner
+    from brainseg.networks.model import Model
+    from brainseg.tasks.exam import AlignedExam, Prediction, View
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+
+
+@dataclass(frozen=True)
+class PatchSettings:
+    """How a task's U-Net is fine-tuned."""
+
+    size: tuple[int, int, int] = (64, 64, 48)
+    batch_size: int = 3
+    may_be_mirrored: bool = True
+    lesions_are_small: bool = False
+    """The smallest lesion then counts as much as the largest."""
+
+
+class Task(ABC):
+    key: ClassVar[str]
+    title: ClassVar[str]
+    sequences: ClassVar[tuple[str, ...]]
+    """The first is the reference: results lie on its grid."""
+    required: ClassVar[tuple[str, ...]] = ()
+    """Further inputs that the task needs even if its model does not."""
+    structures: ClassVar[tuple[Structure, ...]]
+    has_targets: ClassVar[bool] = False
+    usually_operated: ClassVar[bool | None] = None
+    """None for a task that does not ask whether there was an operation."""
+
+    bundled_model: ClassVar[str]
+    shares_models_of: ClassVar[str | None] = None
+    takes_more_inputs: ClassVar[bool] = True
+    field_of_view: ClassVar[str] = "the inside of the skull"
+    patches: ClassVar[PatchSettings] = PatchSettings()
+
+    label_aliases: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """A pattern for a label's name, and the structures that it is part of. The first one counts."""
+    roi_aliases: ClassVar[Mapping[str, str]] = {}
+    """What clinicians call a structure, as patterns apart by commas."""
+    has_brats_labels: ClassVar[bool] = False
+    """Otherwise, a label map is a mask of the first structure."""
+    organs_drawn_on_one_side: ClassVar[bool] = False
+
+    measure_titles: ClassVar[Mapping[str, str]] = {}
+    follows_lesions_by_side: ClassVar[bool] = False
+
+    nested: ClassVar[tuple[str, ...]] = ()
+    """Structures of which each lies within the next."""
+    hollow: ClassVar[str | None] = None
+    """A structure that overlaps none of the nested ones."""
+    click_voxel_mm: ClassVar[float | None] = None
+    """For lesions that may lie in bone, the voxel size at which a click is followed."""
+
+    @abstractmethod
+    def checked_views(
+        self, exam: AlignedExam, model: Model
+    ) -> tuple[dict[str, View], list[Finding]]:
+        """What the network sees, in training too. Refuses an exam that cannot be judged."""
+
+    @abstractmethod
+    def network_input(
+        self, card: ModelCard, channels: Tensor, inside: Tensor, positions: Tensor, operated: bool
+    ) -> Tensor:
+        """What the task's U-Net is given for a view, or for a patch of one."""
+
+    @abstractmethod
+    def predict(self, exam: AlignedExam, model: Model, run: Runner) -> Prediction:
+        """The probability of each structure."""
+
+    def measures(self, masks: Mapping[str, sitk.Image]) -> dict[str, float]:
+        """The figures that `measure_titles` names."""
+        return {}
+
+    def was_operated(self, said: bool | None) -> bool:
+        if said is not None and self.usually_operated is None:
+            raise BrainSegError(f"{self.title} does not ask whether there was an operation.")
+        return bool(self.usually_operated if said is None else said)
+
+    def structures_for(
+        self, keys: Collection[str], by_rule: Container[str] = ()
+    ) -> list[Structure]:
+        """The structures of one result, the task's own first, as the site names them.
+
+        Any that a rule drew says so in both of its names.
+        """
+        own = {structure.key: structure for structure in self.structures if structure.key in keys}
+        others = (structure_for(key) for key in keys if key not in own)
+        styled = map(load_site().styled, [*own.values(), *others])
+        return [
+            replace(
+                s, title=f"{s.title} (rule-based)", roi_name=f"{s.roi_name}^RuleBased", by_rule=True
+            )
+            if s.key in by_rule
+            else s
+            for s in styled
+        ]
+
+    def structures_of(self, record: ResultRecord) -> list[Structure]:
+        by_rule = [key for key, each in record.structures.items() if each.method == "rule-based"]
+        return self.structures_for(record.structures, by_rule)
+
+    def clickable(self, drawn: Iterable[str]) -> list[str]:
+        """The keys that a click can correct, in a result that has these. Targets are grown."""
+        keys = [*(s.key for s in self.structures), *filter(None, [self.hollow]), *drawn]
+        return [
+            key for key in dict.fromkeys(keys) if structure_for(key).role in ("lesion", "other")
+        ]
+
+    def checked_click(self, click: Click, drawn: Iterable[str]) -> Click:
+        """With its structure's key, by whichever name the user gave."""
+        key = load_site().key_named(click.structure)
+        if key not in (known := self.clickable(drawn)):
+            raise BrainSegError(
+                f"A click is for one of {', '.join(known)}, not '{click.structure}'."
+            )
+        return replace(click, structure=key)
+
+    def sample(self, name: str) -> Path:
+        """One sequence of the task's simulated exam, or the `truth` of its first structure."""
+        return Path(__file__).parents[1] / "samples" / f"simulated-{self.key}-{name}.nrrd"
+
+    @property
+    def sample_sequences(self) -> list[str]:
+        return [name for name in self.sequences if self.sample(name).exists()]
+
+    def check_extras(self, extras: Extras) -> None:
+        margins = (extras.ctv_margin_mm, extras.ptv_margin_mm)
+        if not extras.preset and (margins != (None, None) or extras.dti_guided):
+            raise BrainSegError(f"Margins need a preset for the targets: {', '.join(PRESETS)}.")
+        if extras.preset and not self.has_targets:
+            raise BrainSegError("The target presets are for glioblastoma, not for this task.")
+        if extras.dti_guided and "p" not in self.sequences:
+            raise BrainSegError("A DTI-guided CTV needs the p region of the task gbm-dti.")
+
+    def check_inputs(self, card: ModelCard, given: Collection[str]) -> None:
+        made = {name for kind in given for name in MAPS_OF.get(kind, ())}
+        if twice := made.intersection(given):
+            raise BrainSegError(
+                f"Give the raw series or its ready maps ({', '.join(sorted(twice))}), not both."
+            )
+        needed = [
+            self.sequences[0],
+            *self.required,
+            *(n for n in card.inputs if n not in card.optional_inputs),
+        ]
+        needed += [leader_of(name) for name in given] + ["q"] * ("p" in given)
+        if missing := dict.fromkeys(name for name in needed if name not in {*given, *made}):
+            raise BrainSegError(
+                f"Missing input: {', '.join(f'{title_of(name)} ({name})' for name in missing)}."
+            )
+        known = dict.fromkeys([*self.sequences, *card.inputs])
+        known |= dict.fromkeys(map(leader_of, list(known)))
+        if unused := [name for name in given if known.keys().isdisjoint(MAPS_OF.get(name, [name]))]:
+            raise BrainSegError(
+                f"The model '{card.name}' does not use {' or '.join(unused)}. It takes: "
+                f"{', '.join(known)}."
+            )

@@ -1,0 +1,147 @@
+"""Follow one patient's lesions through several dated exams or results."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import pairwise, permutations
+from pathlib import Path
+
+import numpy as np
+
+from brainseg.anatomy.other_image import register_to
+from brainseg.core.errors import BrainSegError
+from brainseg.core.geometry import Matrix
+from brainseg.core.progress import ProgressCallback, Steps
+from brainseg.core.sources import StrPath
+from brainseg.io.dicom.folder import check_same_patient
+from brainseg.io.identity import is_same_patient
+from brainseg.io.output_folder import replacing_folder
+from brainseg.networks.device import Runner, choose_device
+from brainseg.tasks.registry import get_task
+from brainseg.workflows.cases.case import Picks
+from brainseg.workflows.followup.matching import SPECK_CM3, measure_visits
+from brainseg.workflows.followup.visits import Course, Exam, Visit, read_visit
+
+_NO_PICKS = Picks()
+
+
+def followup(
+    task: str,
+    exams: Sequence[Exam | StrPath],
+    out: StrPath | None = None,
+    *,
+    model: StrPath | None = None,
+    device: str = "auto",
+    picks: Picks = _NO_PICKS,
+    name_patient: bool = False,
+    progress: ProgressCallback | None = None,
+) -> Course:
+    """Measure each of one patient's lesions at each date.
+
+    Args:
+        task: "vs", "cavity" or "gbm-dti".
+        exams: At least two exams or results. A plain path takes its date from DICOM.
+        out: The folder for the table and the page. Without it, nothing is written.
+        model: A model folder, to use instead of the bundled model.
+        device: "auto", "cpu", "cuda" or "mps".
+        picks: How to find the series, and whether the patient was operated on.
+        name_patient: Puts the patient's name and ID on the page.
+        progress: Is told the share done and what happens now.
+
+    Raises:
+        BrainSegError: If an exam has no date, or the exams are not of one patient.
+
+    Example:
+        >>> course = brainseg.followup("vs", ["exam-2023/", "exam-2024/"], "followup/")
+        >>> course.measurements[-1].change_from_first_percent
+    """
+    declared, steps, visits = get_task(task), Steps(progress), []
+    if len(exams) < 2:
+        raise BrainSegError("A follow-up needs at least two exams or results.")
+    with nullcontext() if out is None else replacing_folder(Path(out), "followup") as folder:
+        for number, exam in enumerate(exams):
+            steps.report(0.8 * number / len(exams), f"Measuring exam {number + 1}")
+            try:
+                dated = exam if isinstance(exam, Exam) else Exam(exam)
+                visits.append(read_visit(declared, dated, model, picks, device))
+            except BrainSegError as error:
+                raise type(error)(f"Exam {number + 1}: {error}") from error
+        check_same_patient({f"exam {n}": v.header for n, v in enumerate(visits, 1) if v.header})
+        _check_records(visits)
+        visits.sort(key=lambda visit: visit.date)
+        if twice := [first.date for first, second in pairwise(visits) if first.date == second.date]:
+            raise BrainSegError(f"Two of the exams are dated {twice[0]}. Give each its own date.")
+        steps.report(0.8, "Aligning the exams")
+        motions = _motions(visits, Runner(choose_device(device)))
+        keys = dict.fromkeys(key for visit in visits for key in visit.masks)
+        measured, notes = [], _notes(visits)
+        for lesion in (s for s in declared.structures_for(keys) if s.role == "lesion"):
+            rows, specks = measure_visits(
+                lesion.key, visits, motions, declared.follows_lesions_by_side
+            )
+            measured += rows
+            if specks:
+                notes.append(
+                    f"{lesion.title}: parts left out, as under {SPECK_CM3:g} cm³ at every date: "
+                    f"{specks}."
+                )
+            elif not rows:
+                notes.append(f"{lesion.title}: none found at any date.")
+        course = Course(visits, motions, measured, notes)
+        if folder:
+            from brainseg.workflows.followup.page import write_course
+
+            write_course(declared, course, folder, name_patient)
+    steps.report(1.0, "Done")
+    return course
+
+
+def _check_records(visits: list[Visit]) -> None:
+    """A segmentation that has left its folder still says whose it is."""
+    for first, second in permutations(range(len(visits)), 2):
+        if is_same_patient(visits[first].record, visits[second].header) is False:
+            raise BrainSegError(
+                "These are not all of one patient (their IDs or names differ): "
+                f"exam {first + 1}, exam {second + 1}."
+            )
+
+
+def _motions(visits: list[Visit], run: Runner) -> list[Matrix | None]:
+    """By the images where both are at hand, which also shows them to be of one head."""
+    anchor = next((visit for visit in visits if visit.result), visits[0])
+
+    def to(visit: Visit) -> Matrix | None:
+        if visit is anchor:
+            return np.eye(4)
+        if anchor.result and visit.result:
+            other, title = visit.result.reference.image, f"exam of {visit.date}"
+            return register_to(
+                other, title, anchor.result.reference.image, anchor.result.anatomy, run
+            )
+        if anchor.pose is None or visit.pose is None:
+            return None
+        return visit.pose @ np.linalg.inv(anchor.pose)
+
+    motions = [to(visit) for visit in visits]
+    back = np.eye(4) if motions[0] is None else np.linalg.inv(motions[0])
+    return [None if motion is None else motion @ back for motion in motions]
+
+
+def _notes(visits: list[Visit]) -> list[str]:
+    notes = list(dict.fromkeys(f"{v.date}: {f.message}" for v in visits for f in v.record.findings))
+    if not all(visit.header for visit in visits):
+        proof = "Only anatomy" if all(visit.result for visit in visits) else "Nothing in the files"
+        notes.append(f"{proof} shows that these exams are all of one patient.")
+    if any(visit.pose is None for visit in visits):
+        notes.append(
+            "A result does not say how its head lay, so lesions are matched by side alone."
+        )
+    slices = [max(next(iter(visit.masks.values())).GetSpacing()) for visit in visits]
+    if max(slices) > 1.5 * min(slices):
+        notes.append(
+            f"Slices are {min(slices):.1f} to {max(slices):.1f} mm apart, which by itself can "
+            "change a volume."
+        )
+    drafters = {tuple(visit.record.drafters) for visit in visits}
+    if len(drafters) > 1:
+        notes.append("Different models drew these contours, which by itself can change a volume.")
+    return notes

@@ -1,1 +1,0 @@
-"""Step 5: results become files, whole or not at all."""

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from matplotlib.path import Path
+
+from brainseg.core.polygons import fill_loops, trace_loops
+
+
+def random_masks():
+    generator = np.random.default_rng(5)
+    for _ in range(150):
+        yield generator.random(generator.integers(1, 24, 2)) < generator.uniform(0.1, 0.95)
+
+
+def signed_area(loop):
+    following = np.roll(loop, -1, 0)
+    return (loop[:, 0] * following[:, 1] - loop[:, 1] * following[:, 0]).sum() / 2
+
+
+@pytest.mark.parametrize("keyholes", [True, False])
+def test_loops_hold_exactly_the_mask(keyholes):
+    for mask in random_masks():
+        loops = trace_loops(mask, keyholes)
+        assert np.array_equal(fill_loops(loops, mask.shape), mask)
+        assert sum(map(signed_area, loops)) == pytest.approx(mask.sum())
+
+
+def test_keyhole_loops_are_right_for_a_reader_that_unites_them():
+    for mask in random_masks():
+        centres = np.argwhere(np.ones_like(mask))[:, ::-1]
+        united = np.zeros(mask.size, bool)
+        for loop in trace_loops(mask, keyholes=True):
+            united |= Path(loop).contains_points(centres)
+        assert np.array_equal(united.reshape(mask.shape), mask)
+
+
+def test_filling_agrees_with_matplotlib_on_slanted_polygons():
+    generator = np.random.default_rng(2)
+    centres = np.argwhere(np.ones((20, 30)))[:, ::-1]
+    for _ in range(50):
+        loop = generator.uniform(-8, 38, (7, 2))
+        assert np.array_equal(
+            fill_loops([loop], (20, 30)).ravel(), Path(loop).contains_points(centres)
+        )
+
+
+def test_a_rectangle_has_four_points():
+    assert [len(loop) for loop in trace_loops(np.ones((9, 30), bool), True)] == [4]
