@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 import SimpleITK as sitk
+import torch
 
 import brainseg
 import phantoms
@@ -41,7 +42,7 @@ def test_a_result_with_targets_is_planned_and_followed(tmp_path):
         assert same_voxels(mask, sitk.ReadImage(result / f"masks/{key}.nii.gz"))
     assert {each.drawn_by for each in again.record.structures.values()} == {"model", "margin"}
     course = brainseg.followup("cavity", [Exam(result, "2024-01-01"), Exam(result, "2025-01-01")])
-    assert course.measurements[1].change_from_first_percent == 0
+    assert course.measurements[1].change_from_first_percent == pytest.approx(0)
 
     edit_mask(result / "masks/cavity.nii.gz", lambda mask: sitk.BinaryErode(mask, [1, 1, 1]))
     with pytest.raises(BrainSegError, match="Give --targets"):
@@ -63,21 +64,22 @@ def test_a_run_of_the_second_release_goes_on(tmp_path):
     assert json.loads((trained.model / "model.json").read_text())["format_version"] == 2
 
 
-def test_a_glioma_model_that_knows_of_no_operation_still_runs(operated_image, tmp_path):
-    """Format 2 has eight inputs. The bundled weights, less their last two, stand in for it."""
-    bundled = bundled_model("glioma")
+def test_a_glioma_model_that_knows_of_no_operation_still_runs(tmp_path):
+    """Format 2 has eight inputs. It must draw what ten do, if the last two carry no weight."""
+    bundled, task, masks = bundled_model("glioma"), get_task("gbm-dti"), []
     weights = dict(bundled.network.state_dict())
-    weights["stem.0.weight"] = weights["stem.0.weight"][:, :8]
-    card = replace(
+    eight = weights["stem.0.weight"][:, :8]
+    earlier = replace(
         bundled.card,
         knows_operation=False,
         format_version=2,
         network=bundled.card.network | {"inputs": 8},
     )
-    save_model(tmp_path, card, weights)
-    result = brainseg.segment("cavity", {"t1c": operated_image}, model=tmp_path)
-    tumour = result.masks["cavity"] | result.masks["core"]
-    assert dice(tumour, sitk.ReadImage(get_task("cavity").sample("truth"))) > 0.6
+    for card, stem in ((earlier, eight), (bundled.card, torch.cat([eight, 0 * eight[:, :2]], 1))):
+        save_model(tmp_path, card, weights | {"stem.0.weight": stem})
+        inputs = {name: task.sample(name) for name in ("t1c", "flair")}
+        masks.append(brainseg.segment(task.key, inputs, model=tmp_path).masks["flair"])
+    assert dice(*masks) > 0.99 and dice(masks[0], sitk.ReadImage(task.sample("truth"))) > 0.8
 
 
 def test_the_site_settings_of_the_second_release(monkeypatch):

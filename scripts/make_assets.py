@@ -18,9 +18,9 @@ from brainseg.learning.evaluation.simulated_schwannomas import simulate_exam
 from brainseg.learning.simulation.brains import healthy_brain
 from brainseg.learning.simulation.cavity import Extent, Resection, resect
 from brainseg.learning.simulation.glioma_scenes import Scene
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.schwannoma import Tumour
-from brainseg.learning.training.pack import Pack
 from brainseg.tasks.registry import get_task
 
 RESOURCES = Path(__file__).parents[1] / "Resources"

@@ -26,10 +26,10 @@ from brainseg.learning.evaluation.metrics import dice
 from brainseg.learning.evaluation.variations import VARIATIONS
 from brainseg.learning.simulation.canvas import Canvas
 from brainseg.learning.simulation.heads import STORED_PASSAGE
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import acquire
 from brainseg.learning.simulation.whole_head import paint_head
-from brainseg.learning.training.pack import Pack
 from brainseg.networks.card import BUNDLED_MODELS
 from brainseg.networks.device import Runner
 from brainseg.networks.model import load_model

@@ -12,8 +12,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "BrainSegExtension"))
 
 from brainseg.core.errors import BrainSegError
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.training.fit import Run, fit
-from brainseg.learning.training.pack import Pack
 from brainseg.learning.training.processes import joined_processes
 from brainseg.learning.training.recipes import RECIPES
 from brainseg.networks.device import choose_device

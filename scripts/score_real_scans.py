@@ -11,6 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 
 import brainseg
+from brainseg.anatomy.lesions import expected_dice
 from brainseg.core import geometry
 from brainseg.core.grids import Grid, Mask, Volume, in_lps_order, resample
 from brainseg.core.masks import volume_cm3, without_holes
@@ -31,6 +32,7 @@ class Row:
     drawn_cm3: float
     true_cm3: float
     share_in_gtv: float | None
+    expected_dice: float
     is_doubted: bool
     findings: str
 
@@ -54,8 +56,9 @@ def scored(case: RealCase, model: Path | None) -> Iterator[tuple[Row, Picture | 
             gtv = without_holes(mask | result.masks["core"])
             in_gtv = volume_cm3(gtv & truth) / volume_cm3(truth)
         doubted = any(f.code in _DOUBTS and f.structure == key for f in result.findings)
+        expected = expected_dice(result.probabilities.get(key, mask))
         score, volumes = dice(mask, truth), (volume_cm3(mask), volume_cm3(truth))
-        row = Row(case.group, case.name, key, score, *volumes, in_gtv, doubted, codes)
+        row = Row(case.group, case.name, key, score, *volumes, in_gtv, expected, doubted, codes)
         image = result.aligned["flair" if key == "flair" else "t1c"]
         title = f"{case.name[-16:]} {key} {score:.2f}"
         yield row, picture(title, image, truth, mask) if any(volumes) else None

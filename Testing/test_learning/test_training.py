@@ -14,10 +14,10 @@ from brainseg.core import geometry
 from brainseg.learning.simulation.brains import glioma_brain
 from brainseg.learning.simulation.canvas import Canvas
 from brainseg.learning.simulation.grafts import Graft, grafted, healthy_side
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.schwannoma import Tumour, paint_posterior_fossa
 from brainseg.learning.training.fit import Run, fit
-from brainseg.learning.training.pack import Pack
 from brainseg.learning.training.prepare import prepare
 from brainseg.learning.training.processes import ProcessGroup
 from brainseg.learning.training.recipes import RECIPES

@@ -17,8 +17,7 @@ from brainseg.core.structures import Structure
 
 MEASURED = ("implausible_volume", "cut_by_field_of_view")
 """The findings that follow from a mask alone, and are made again when it changes."""
-_UNSURE = (0.25, 0.75)
-_UNSURE_SHARE = 0.3
+_LEAST_EXPECTED_DICE = 0.8
 
 
 def lesions_of(
@@ -72,33 +71,32 @@ def cut_by_view(box: sitk.Image, grid: Grid) -> bool:
     return bool((corners == 0).any() or (corners == np.subtract(grid.size, 1)).any())
 
 
+def expected_dice(probability: sitk.Image) -> float:
+    """Of the mask at a half, if the probabilities were true. Those near 0 are only noise."""
+    values = sitk.GetArrayViewFromImage(probability)
+    possible = values[values > 0.1].clip(0, 1)
+    drawn = possible[possible > 0.5]
+    return float(2 * drawn.sum() / (possible.sum() + len(drawn))) if len(drawn) else 0.0
+
+
 def delineate(
     structure: Structure,
     probability: sitk.Image,
     grid: Grid,
     anatomy: Anatomy,
-    model_spacing_mm: float,
 ) -> tuple[sitk.Image, list[Lesion], list[Finding]]:
     marked = probability > 0.5
-    if not (volume := volume_cm3(marked)):
+    if not volume_cm3(marked):
         return grid.blank(), [], []
     mask = pasted(cropped(marked), grid)
     lesions, findings = measure(structure, mask, anatomy, probability)
-    unsure = sitk.BinaryThreshold(probability, *_UNSURE)
-    most_unsure = max(_UNSURE_SHARE * volume, 0.05)
-    if volume_cm3(unsure) > most_unsure:  # any boundary is unsure; only thicker patches count
-        steps = [max(1, int(0.6 * model_spacing_mm / mm)) for mm in grid.spacing]
-        unsure = sitk.Shrink(cropped(unsure), steps)
-        radius = [round(1.49 * model_spacing_mm / mm) for mm in unsure.GetSpacing()]
-        unsure = sitk.BinaryMorphologicalOpening(unsure, radius, sitk.sitkBox)
-    if volume_cm3(unsure) > most_unsure:
+    if (expected := expected_dice(probability)) < _LEAST_EXPECTED_DICE:
         message = (
-            f"{structure.title}: the model is unsure of {volume_cm3(unsure):.2f} cm³ in or beside "
-            "it."
+            f"{structure.title}: the model is unsure of its outline, and expects only "
+            f"{expected:.0%} overlap with the true one. Check every slice."
         )
-        findings.append(
-            Finding("uncertain", message, structure.key, lesions[0].side, lesions[0].centre_lps_mm)
-        )
+        side, centre = lesions[0].side, lesions[0].centre_lps_mm
+        findings.append(Finding("uncertain", message, structure.key, side, centre))
     return mask, lesions, findings
 
 

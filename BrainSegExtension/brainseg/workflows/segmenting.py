@@ -166,7 +166,7 @@ def _measured(
     for structure in structures:
         key = structure.key
         masks[key], lesions[key], noted = delineate(
-            structure, prediction.probabilities[key], exam.grid, exam.anatomy, card.spacing_mm
+            structure, prediction.probabilities[key], exam.grid, exam.anatomy
         )
         findings += noted
     return Result(

@@ -15,8 +15,8 @@ from brainseg.core.masks import volume_cm3
 from brainseg.learning.simulation.brains import SEQUENCES
 from brainseg.learning.simulation.canvas import Canvas
 from brainseg.learning.simulation.glioma_scenes import Scene, operated_scene, scanned
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
-from brainseg.learning.training.pack import Pack
 
 _EXAMS = 60
 _SMALLEST_CM3 = 1

@@ -14,10 +14,10 @@ from brainseg.core import geometry
 from brainseg.core.geometry import Vector
 from brainseg.core.grids import image_of
 from brainseg.learning.simulation.canvas import Canvas
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import acquire
 from brainseg.learning.simulation.schwannoma import Tumour, paint_posterior_fossa, random_tumour
-from brainseg.learning.training.pack import Pack
 
 _VOXELS: list[Vector] = [(0.5, 0.5, 1.5), (0.8, 0.8, 1.0), (1.0, 1.0, 1.0), (0.6, 0.6, 1.0)]
 

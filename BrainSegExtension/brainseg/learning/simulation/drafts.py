@@ -23,8 +23,8 @@ def other_reading(share: Tensor, likeness: Tensor, random: RandomSource) -> Tens
         return share
     likeness = blur(likeness, (0.9, 0.9, 0.9))
     likeness = (likeness - likeness[border].median()) / (likeness[depth > -6].std() + 0.02)
-    drift = random.uniform(0.3, 2.5) * random.field(shape, _UNIT, random.uniform(12, 35))
-    drift += random.uniform(-1.2, 1.2) + random.uniform(0, 3) * likeness.clamp(-2, 1.2)
+    drift = random.uniform(0.2, 2) * random.field(shape, _UNIT, random.uniform(20, 60))
+    drift += random.uniform(-3, 3) + random.uniform(0.5, 5) * likeness.clamp(-2, 1.2)
     return (depth + drift.clamp(-9, 6) + 0.5).clamp(0, 1)
 
 
@@ -60,7 +60,7 @@ def _lump_in(region: Tensor, random: RandomSource) -> Tensor:
         for size, at in zip(region.shape, centre[::-1], strict=True)
     )
     distance = (x + y[:, None] + z[:, None, None]).sqrt()
-    radius = random.log_uniform(4, 20) * (1 + 0.22 * random.field(region.shape, _UNIT, 12))
+    radius = random.log_uniform(5, 26) * (1 + 0.22 * random.field(region.shape, _UNIT, 12))
     return (distance < radius).float()
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -28,7 +27,7 @@ from brainseg.learning.simulation.grafts import (
     random_graft,
     with_other_contrast,
 )
-from brainseg.learning.simulation.heads import Head
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import Slices, acquire_planes
 from brainseg.learning.simulation.treatment import with_treatment_effects
@@ -36,13 +35,6 @@ from brainseg.networks.tensors import blur
 
 CanvasAt = Callable[[Matrix], Canvas]
 """Lays a canvas over a site in the standard frame."""
-
-
-class Sources(Protocol):
-    gliomas: list[Glioma]
-    whole_heads: list[Glioma]
-    label_maps: list[Head]
-    scans: list[Head]
 
 
 @dataclass(frozen=True)
@@ -79,35 +71,35 @@ def canvas_near(
 
 
 def unoperated_scene(
-    sources: Sources, canvas_at: CanvasAt, random: RandomSource, whole_head_share: float = 0.42
+    pack: Pack, canvas_at: CanvasAt, random: RandomSource, whole_head_share: float = 0.42
 ) -> Scene:
     kind = random.weighted({"whole head": whole_head_share, "stripped": 0.3, "graft": 0.28})
     if kind == "graft":
-        brain, canvas, _ = _grafted_tumour(sources, canvas_at, random, stripped_share=0.6)
+        brain, canvas, _ = _grafted_tumour(pack, canvas_at, random, stripped_share=0.6)
     else:
         whole = kind == "whole head"
-        glioma = random.pick(sources.whole_heads) if whole else _enhancing(sources.gliomas, random)
+        glioma = random.pick(pack.whole_heads) if whole else _enhancing(pack.gliomas, random)
         canvas = canvas_at(glioma.core_centre)
         brain = glioma_brain(glioma, canvas, stripped_share=0.6)
     return Scene(with_other_contrast(brain, canvas), torch.zeros_like(brain.core), canvas, False)
 
 
-def operated_scene(sources: Sources, canvas_at: CanvasAt, random: RandomSource) -> Scene:
+def operated_scene(pack: Pack, canvas_at: CanvasAt, random: RandomSource) -> Scene:
     """A cavity in or beside a real tumour, or in otherwise healthy brain."""
     kind = random.weighted({"graft": 0.42, "stripped": 0.16, "whole head": 0.14, "healthy": 0.28})
     extents = {Extent.INSIDE_WALL: 4.0, Extent.COLLAPSED: 2.5, Extent.ROUND: 1.5}
     extents |= {Extent.WHOLE_TUMOUR: 2}
     if kind == "graft":
-        brain, canvas, site = _grafted_tumour(sources, canvas_at, random, stripped_share=0.15)
+        brain, canvas, site = _grafted_tumour(pack, canvas_at, random, stripped_share=0.15)
     elif kind == "healthy":
         extents = {Extent.LOBE: 3, Extent.ROUND: 3, Extent.COLLAPSED: 3, Extent.CEREBELLAR: 1}
         extents = {random.weighted(extents): 1}
         site = _site_of(next(iter(extents)), random)
         canvas = canvas_at(site)
-        brain = _healthy(sources, canvas, stripped_share=0.15)
+        brain = _healthy(pack, canvas, stripped_share=0.15)
     else:
         whole = kind == "whole head"
-        glioma = random.pick(sources.whole_heads) if whole else _enhancing(sources.gliomas, random)
+        glioma = random.pick(pack.whole_heads) if whole else _enhancing(pack.gliomas, random)
         site, canvas = glioma.core_centre, canvas_at(glioma.core_centre)
         brain = glioma_brain(glioma, canvas)
     brain = with_other_contrast(brain, canvas)
@@ -132,14 +124,14 @@ def operated_scene(sources: Sources, canvas_at: CanvasAt, random: RandomSource) 
     return Scene(*resect(brain, resection, canvas), canvas, True)
 
 
-def decoy_scene(sources: Sources, canvas_at: CanvasAt, random: RandomSource) -> Scene:
+def decoy_scene(pack: Pack, canvas_at: CanvasAt, random: RandomSource) -> Scene:
     """Healthy anatomy, mostly of a head that was operated elsewhere."""
     site = sites.random_decoy_site(random) if random.happens(0.7) else sites.random_pole(random)
     canvas = canvas_at(site)
     if random.happens(0.45):
-        brain = glioma_brain(random.pick(sources.whole_heads), canvas)
+        brain = glioma_brain(random.pick(pack.whole_heads), canvas)
     else:
-        brain = _healthy(sources, canvas, stripped_share=0.3)
+        brain = _healthy(pack, canvas, stripped_share=0.3)
     if random.happens(0.45):
         brain = aged(brain, canvas)
     return Scene(brain, torch.zeros_like(brain.core), canvas, random.happens(0.65))
@@ -158,22 +150,22 @@ def _enhancing(gliomas: Sequence[Glioma], random: RandomSource) -> Glioma:
     return first if enhancing > 0.1 * core or random.happens(0.4) else random.pick(gliomas)
 
 
-def _healthy(sources: Sources, canvas: Canvas, stripped_share: float) -> Brain:
+def _healthy(pack: Pack, canvas: Canvas, stripped_share: float) -> Brain:
     random = canvas.random
     kind = random.weighted({"whole head": 0.5, "stripped": 0.24, "scan": 0.16, "painted": 0.1})
     if kind in ("scan", "painted"):
-        head = random.pick(sources.scans if kind == "scan" else sources.label_maps)
-        return healthy_brain(head, random.pick(sources.label_maps), canvas)
-    hosts = sources.whole_heads if kind == "whole head" else sources.gliomas
+        head = random.pick(pack.scans if kind == "scan" else pack.label_maps)
+        return healthy_brain(head, random.pick(pack.label_maps), canvas)
+    hosts = pack.whole_heads if kind == "whole head" else pack.gliomas
     return healthy_side(random.pick(hosts), canvas, stripped_share)
 
 
 def _grafted_tumour(
-    sources: Sources, canvas_at: CanvasAt, random: RandomSource, stripped_share: float
+    pack: Pack, canvas_at: CanvasAt, random: RandomSource, stripped_share: float
 ) -> tuple[Brain, Canvas, Matrix]:
-    graft = random_graft(_enhancing(sources.gliomas, random), random)
+    graft = random_graft(_enhancing(pack.gliomas, random), random)
     canvas = canvas_at(graft.centre)
-    hosts = sources.gliomas if random.happens(0.2 + stripped_share) else sources.whole_heads
+    hosts = pack.gliomas if random.happens(0.2 + stripped_share) else pack.whole_heads
     host = healthy_side(random.pick(hosts), canvas, stripped_share)
     brain = grafted(host, graft, canvas)
     return replace(brain, slice_mm=host.slice_mm), canvas, graft.centre

@@ -19,11 +19,11 @@ from brainseg.core.grids import Grid, image_of, index_to_patient
 from brainseg.core.polygons import fill_loops
 from brainseg.io.image_file import read_image_file
 from brainseg.learning.simulation.heads import STORED_BRAIN_LEVEL
+from brainseg.learning.simulation.pack import Record, write_pack
 from brainseg.learning.simulation.schwannoma import STORED_STEPS_PER_MM
 from brainseg.learning.simulation.tissues import Tissue
 from brainseg.learning.training import label_schemes
 from brainseg.learning.training.label_schemes import LabelScheme
-from brainseg.learning.training.pack import Record, write_pack
 from brainseg.learning.training.prepare_glioma import glioma_record, whole_head_record
 from brainseg.learning.training.prepare_organs import organ_labels
 

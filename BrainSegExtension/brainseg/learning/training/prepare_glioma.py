@@ -22,7 +22,7 @@ from brainseg.learning.simulation.brains import (
     STORED_GLIOMA_LEVEL,
     Part,
 )
-from brainseg.learning.training.pack import Record
+from brainseg.learning.simulation.pack import Record
 from brainseg.networks.device import Runner
 
 _BRATS_LABELS = {1: Part.SOLID, 2: Part.OEDEMA, 4: Part.ENHANCING}

@@ -73,7 +73,9 @@ def with_likeliest_cavity(
         message = "No cavity was found. If there is one, add it with a click."
         findings.append(Finding("no_cavity", message, "cavity"))
     message = "A possible cavity ({}) was not drawn as one. If it is one, add it with a click."
-    findings += [_about("other_cavity", message, each, anatomy) for each in candidates]
+    # Beside a drawn cavity, a hollow of which the network would draw nothing is no candidate.
+    listed = [each for each in candidates if each.drawn_cm3] if chosen.any() else candidates
+    findings += [_about("other_cavity", message, each, anatomy) for each in listed]
     return _as_necrosis(maps, candidates)[0] | {"cavity": maps["cavity"] * _grown(chosen)}, findings
 
 

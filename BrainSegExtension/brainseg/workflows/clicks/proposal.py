@@ -10,8 +10,11 @@ from brainseg.core import geometry
 from brainseg.core.checksums import box_around
 from brainseg.core.clicks import Click
 from brainseg.core.geometry import Matrix
-from brainseg.core.grids import Grid, image_of, resample
+from brainseg.core.grids import Grid, Mask, image_of, resample
 from brainseg.tasks.refiner import Refiner
+
+# The network leans towards the draft. This was chosen on the validation gliomas.
+_CHANGED_FROM = 0.38
 
 
 def proposed_change(
@@ -23,24 +26,29 @@ def proposed_change(
     """
     key, adds = stroke[0].structure, stroke[0].adds
     points = np.array([click.point for click in stroke])
-    centre, change = points.mean(0), None
-    for wide in (False, True):
-        crop = refiner.crop_at(key, centre, wide)
-        drawn = sitk.GetArrayFromImage(resample(mask, crop, pixel_type=sitk.sitkFloat32)) > 0.5
-        inside = refiner.probability(key, drawn.astype(np.float32), [*earlier, *stroke], crop)
-        wanted = inside if adds else 1 - inside
+    crop, change = refiner.crop_at(key, points.mean(0), wide=False), None
+    for _ in range(2):
+        drawn = _on(crop, mask)
+        so_far = drawn if change is None else np.where(_on(crop, change), adds, drawn)
+        inside = refiner.probability(key, so_far.astype(np.float32), [*earlier, *stroke], crop)
+        wanted = ((inside if adds else 1 - inside) + 0.5 - _CHANGED_FROM).clip(0, 1)
         part = _part_at(points, (wanted > 0.5) & (drawn != adds), crop)
         if not part.any():
             break
         # The soft edge around the part places the border between the crop's voxels.
-        change = image_of(wanted * _grown(part), crop.to_patient)[
-            box_around(_grown(_grown(part)))[::-1]
-        ]
-        if part[1:-1, 1:-1, 1:-1].sum() > 0.995 * part.sum():
+        edge = _grown(part)
+        change = image_of(wanted * edge, crop.to_patient)[box_around(_grown(edge))[::-1]]
+        is_cut = part[2:-2, 2:-2, 2:-2].sum() < 0.995 * part.sum()
+        # A new lesion, or one that the crop cuts, is seen better from its own middle.
+        if not (is_cut or (adds and not (drawn & edge).any())):
             break
         middle = geometry.apply(crop.to_patient, np.argwhere(part).mean(0)[::-1])
-        centre = (centre + 2 * middle) / 3
+        crop = refiner.crop_at(key, (points.mean(0) + 3 * middle) / 4, wide=is_cut)
     return change
+
+
+def _on(crop: Grid, image: sitk.Image) -> Mask:
+    return sitk.GetArrayFromImage(resample(image, crop, pixel_type=sitk.sitkFloat32)) > 0.5
 
 
 def _part_at(points: Matrix, changed: NDArray[np.bool_], crop: Grid) -> NDArray[np.bool_]:

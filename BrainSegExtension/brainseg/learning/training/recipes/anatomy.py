@@ -7,10 +7,10 @@ from torch.nn import functional
 from brainseg.anatomy import atlas
 from brainseg.anatomy.atlas import Region
 from brainseg.anatomy.head_input import head_input
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.tissues import Tissue
 from brainseg.learning.simulation.whole_head import simulate_head
-from brainseg.learning.training.pack import Pack
 from brainseg.learning.training.recipes.recipe import HEADS_CREDIT, HEADS_TERMS, Recipe
 from brainseg.networks.card import ModelCard
 

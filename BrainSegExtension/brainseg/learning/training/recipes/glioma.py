@@ -8,9 +8,9 @@ from brainseg.core.geometry import Matrix
 from brainseg.learning.simulation import glioma_scenes as scenes
 from brainseg.learning.simulation.brains import SEQUENCES
 from brainseg.learning.simulation.canvas import Canvas, move
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import box_view
-from brainseg.learning.training.pack import Pack
 from brainseg.learning.training.recipes.recipe import (
     HEADS_CREDIT,
     Recipe,

@@ -11,11 +11,11 @@ from brainseg.anatomy.atlas import Organ
 from brainseg.core import geometry
 from brainseg.learning.simulation.canvas import Canvas, move
 from brainseg.learning.simulation.heads import STORED_PASSAGE
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import acquire, box_view
 from brainseg.learning.simulation.tissues import Tissue
 from brainseg.learning.simulation.whole_head import paint_head, stripped_view
-from brainseg.learning.training.pack import Pack
 from brainseg.learning.training.recipes.recipe import HEADS_CREDIT, HEADS_TERMS, Recipe
 from brainseg.networks.card import ModelCard
 from brainseg.planning.organs_input import organs_input

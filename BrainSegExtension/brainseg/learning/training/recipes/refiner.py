@@ -11,11 +11,12 @@ from brainseg.core.geometry import Matrix
 from brainseg.learning.simulation import glioma_scenes as scenes
 from brainseg.learning.simulation.canvas import Canvas, move
 from brainseg.learning.simulation.drafts import faulty_draft, other_reading, reviewer_clicks
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
-from brainseg.learning.training.pack import Pack
 from brainseg.learning.training.recipes.glioma import GLIOMA, GLIOMA_CREDIT, usual_sequences
 from brainseg.learning.training.recipes.recipe import Recipe, overlap_loss
 from brainseg.learning.training.recipes.schwannoma import canal_patch
+from brainseg.networks.tensors import blur
 from brainseg.tasks.glioma.inputs import click_input, glioma_input
 
 _PATCH = (48, 48, 48)
@@ -31,9 +32,9 @@ def _example(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor]:
     if kind == _CORE and random.happens(0.5):
         likeness = seen[0].abs()
     neighbour = targets[{_CAVITY: _CORE, _ENHANCING: _CORE, _CORE: _FLAIR}.get(kind, _CAVITY)]
-    if random.happens(0.45 if kind == _CAVITY or patch is _schwannoma else 0.14):
+    if random.happens(0.55 if kind == _CAVITY or patch is _schwannoma else 0.14):
         draft = torch.zeros_like(truth)
-    elif kind >= _CORE and patch is _glioma and random.happens(0.3):
+    elif kind >= _CORE and patch is _glioma and random.happens(0.4):
         # Readers disagree on these two, so a click must be able to overrule what the image says.
         draft, truth = (truth > 0.5).float(), other_reading(truth, likeness, random)
     else:
@@ -45,11 +46,11 @@ def _example(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor]:
 
 
 def _glioma(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor, int]:
-    kind = random.weighted({_CAVITY: 0.42, _ENHANCING: 0.1, _CORE: 0.24, _FLAIR: 0.24})
-    spacing = random.uniform(0.9, 1.6) if kind <= _ENHANCING else random.uniform(1.1, 1.9)
+    kind = random.weighted({_CAVITY: 0.44, _ENHANCING: 0.08, _CORE: 0.24, _FLAIR: 0.24})
+    spacing = random.uniform(1.05, 1.65) if kind <= _ENHANCING else random.uniform(1.25, 2)
 
     def canvas_at(site: Matrix) -> Canvas:
-        return scenes.canvas_near(site, _PATCH, spacing, 5 if kind == _CAVITY else 9, random)
+        return scenes.canvas_near(site, _PATCH, spacing, 7 if kind == _CAVITY else 9, random)
 
     operated = kind == _CAVITY or random.happens(0.5 if kind == _ENHANCING else 0.15)
     if kind == _CORE and not operated:  # only the stripped gliomas have their core drawn
@@ -58,6 +59,8 @@ def _glioma(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor, int]:
         scene = (scenes.operated_scene if operated else scenes.unoperated_scene)(
             pack, canvas_at, random
         )
+    if kind == _CAVITY and random.happens(0.6):
+        scene = _with_necrosis_as_cavity(scene)
     wanted = usual_sequences(scene)
     wanted[3] |= kind == _FLAIR
     scan = scenes.scanned(scene, wanted, scenes.usual_slice_mm(scene))
@@ -65,6 +68,14 @@ def _glioma(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor, int]:
     believed = move(error, scene.canvas.points)
     seen = glioma_input(GLIOMA.card, scan.images, scan.inside, believed, operated)
     return seen, scan.targets, kind
+
+
+def _with_necrosis_as_cavity(scene: scenes.Scene) -> scenes.Scene:
+    """A click on cavity settles what the image cannot: the hollow around it is all one."""
+    necrosis = (scene.brain.walled - scene.brain.enhancing).clamp_min(0)
+    necrosis = necrosis * (blur(necrosis, (1, 1, 1)) > 0.35)
+    brain = scene.brain.relabelled(lambda share: (share - necrosis).clamp_min(0))
+    return replace(scene, brain=brain, cavity=(scene.cavity + necrosis).clamp_max(1))
 
 
 def _schwannoma(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor, int]:
@@ -105,8 +116,8 @@ REFINER: Recipe[Pack] = Recipe(
     _example,
     _loss,
     pack_kinds=(*GLIOMA.pack_kinds, "shape"),
-    steps=6000,
+    steps=2600,
     batch_size=6,
-    learning_rate=2.5e-3,
+    learning_rate=1.5e-3,
     optimiser="muon",
 )

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from brainseg.core import geometry
 from brainseg.learning.simulation.canvas import Canvas, move
+from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import acquire, box_view
 from brainseg.learning.simulation.schwannoma import paint_posterior_fossa, random_tumour
-from brainseg.learning.training.pack import Pack
 from brainseg.learning.training.recipes.recipe import (
     HEADS_CREDIT,
     HEADS_TERMS,
