@@ -30,6 +30,8 @@ from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import acquire
 from brainseg.learning.simulation.whole_head import paint_head
+from brainseg.learning.training.label_schemes import MUSE, pose_of
+from brainseg.learning.training.prepare_organs import organ_labels
 from brainseg.networks.card import BUNDLED_MODELS
 from brainseg.networks.device import Runner
 from brainseg.networks.model import load_model
@@ -155,7 +157,11 @@ def real_organs(data: Path, _: Path) -> None:
             organ_masks(read_image_file(case / "t1.nii.gz")),
             read_image_file(case / "labels.nii.gz"),
         )
-        for key, truth in (("brain", labels > 0), ("brainstem", labels == 35)):
+        organs = organ_labels(labels, MUSE, pose_of(labels, MUSE)) % STORED_PASSAGE
+        brainstem = image_of(
+            (organs == Organ.BRAINSTEM).astype("uint8"), Grid.of(labels).to_patient
+        )
+        for key, truth in (("brain", labels > 0), ("brainstem", brainstem)):
             scores[key].append(dice(masks[key], truth))
     show_means(scores)
 

@@ -43,12 +43,20 @@ class ClickHistory:
         return {key: self._voxels(indices) for key, indices in self._painted.items()}
 
     def notice(self, masks: Mapping[str, Voxels]) -> None:
-        """Whatever differs from what BrainSeg last left was edited by hand."""
+        """Whatever differs from what BrainSeg last left was edited by hand, and stays so."""
         now = {key: self._indices(mask) for key, mask in masks.items()}
         for key, indices in now.items():
             if not np.array_equal(indices, known := self._known.get(key, _NONE)):
                 edited = np.setxor1d(indices, known, assume_unique=True)
                 self._painted[key] = np.union1d(self._painted.get(key, _NONE), edited)
+                self.undone = []
+                for step in (step for step in self.done if key in step.added):
+                    step.added[key] = _without(step.added[key], edited)
+                    step.removed[key] = _without(step.removed[key], edited)
+        for deleted in self._known.keys() - now.keys():
+            for step in (*self.done, *self.undone):
+                step.added.pop(deleted, None)
+                step.removed.pop(deleted, None)
         self._known = now
 
     def add(self, changed: Mapping[str, Voxels], clicks: list[Click]) -> None:
@@ -60,11 +68,15 @@ class ClickHistory:
         self.done, self.undone = [*self.done[1 - _MOST_STEPS :], step], []
 
     def undo(self) -> dict[str, Voxels]:
-        """The masks without the last step's change, and with any manual edit made elsewhere."""
+        """The masks without the last step's change, and with every manual edit."""
+        if not self.done:
+            return {}
         self.undone.append(step := self.done.pop())
         return self._changed(step.removed, step.added)
 
     def redo(self) -> dict[str, Voxels]:
+        if not self.undone:
+            return {}
         self.done.append(step := self.undone.pop())
         return self._changed(step.added, step.removed)
 

@@ -20,8 +20,8 @@ from BrainSegSlicer.volumes import Node
 from BrainSegSlicer.voxels import Voxels
 from BrainSegSlicer.worker import Job, shared_worker
 
-# By exam ID, and shared by all logic objects, as the drafts themselves are.
-_histories: dict[str, ClickHistory] = {}
+# Shared by all logic objects. A draft that is opened again is a new node, with a new history.
+_histories: dict[Node, ClickHistory] = {}
 
 
 class ClickLogic(TaskState):
@@ -58,23 +58,22 @@ class ClickLogic(TaskState):
         return self.task.clickable(structure.key for structure in structures)
 
     def canUndo(self) -> bool:
-        return bool((history := self._known_history()) and history.done)
+        return bool((history := self._chosen_history()) and history.done)
 
     def canRedo(self) -> bool:
-        return bool((history := self._known_history()) and history.undone)
+        return bool((history := self._chosen_history()) and history.undone)
 
     def undo(self) -> None:
-        if self.canUndo():
-            self._step(ClickHistory.undo)
+        self._step(ClickHistory.undo)
 
     def redo(self) -> None:
-        if self.canRedo():
-            self._step(ClickHistory.redo)
+        self._step(ClickHistory.redo)
 
     def _step(self, step: Callable[[ClickHistory], dict[str, Voxels]]) -> None:
-        node, _ = self._result()
-        self._noticed_masks(node)
-        self._write(node, step(self._history(node)))
+        if node := self.segmentation():
+            self._noticed_masks(node)
+            if masks := step(self._history(node)):
+                self._write(node, masks)
 
     def _own_points(self, points_ras: Sequence[Vector]) -> list[Point]:
         frame = self._result()[0].GetParentTransformNode()
@@ -148,21 +147,23 @@ class ClickLogic(TaskState):
         }
 
     def _noticed_masks(self, node: Node) -> dict[str, Voxels]:
+        least_mm3 = 0.9 * abs(np.linalg.det(records.record_of(node).lattice))
+        if any(segments.voxel_mm3(node, each) < least_mm3 for each in segments.segment_ids(node)):
+            raise BrainSegError(
+                "This draft was given a finer grid than its image's, and a click would make it "
+                "coarse again. Go on in the Segment Editor."
+            )
         self._history(node).notice(masks := self._masks(node))
         return masks
 
-    def _known_history(self) -> ClickHistory | None:
-        return _histories.get(drafts.exam_id_of(node)) if (node := self.segmentation()) else None
+    def _chosen_history(self) -> ClickHistory | None:
+        return self._history(node) if (node := self.segmentation()) else None
 
     def _history(self, node: Node) -> ClickHistory:
-        if (exam_id := drafts.exam_id_of(node)) not in _histories:
-            in_scene = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
-            alive = {
-                drafts.exam_id_of(n) for n in in_scene if n.GetAttribute(drafts.TASK_ATTRIBUTE)
-            }
-            for gone in _histories.keys() - alive:
+        if node not in _histories:
+            for gone in [each for each in _histories if not slicer.mrmlScene.IsNodePresent(each)]:
                 del _histories[gone]
             place = records.record_of(node).drawn_on
             assert place
-            _histories[exam_id] = ClickHistory(place, self._masks(node))
-        return _histories[exam_id]
+            _histories[node] = ClickHistory(place, self._masks(node))
+        return _histories[node]

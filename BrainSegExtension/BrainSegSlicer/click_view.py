@@ -7,7 +7,9 @@ from typing import Any
 import qt
 import slicer
 
+from brainseg.core.errors import BrainSegError
 from brainseg.core.structures import structure_for
+from BrainSegSlicer import drafts, views
 from BrainSegSlicer.logic import TaskLogic
 from BrainSegSlicer.volumes import Node
 from BrainSegSlicer.worker import Job, Start
@@ -24,6 +26,8 @@ class ClickView:
         self._busy = False
         self._draft: Node | None = None
         self._markup: Node | None = None
+        self._views: set[str] = set()
+        self._was_persistent = 0
         self._observers: list[tuple[Any, int]] = []
         self._waiting: list[Callable[[], Job]] = []
         # A markup must not be changed from within its own event.
@@ -76,8 +80,11 @@ class ClickView:
 
     def stop(self) -> None:
         self._ui.addButton.checked = self._ui.removeButton.checked = False
-        self._waiting.clear()
+        self.drop_waiting()
         self._remove_markup()
+
+    def drop_waiting(self) -> None:
+        self._waiting.clear()
 
     def _key(self) -> str:
         return str(self._keys[self._ui.clickChooser.currentIndex])
@@ -101,16 +108,21 @@ class ClickView:
         self._remove_markup()
         if not (self._ui.addButton.checked or self._ui.removeButton.checked):
             return
+        if drafts.source_volume(self._draft, self._logic.task.sequences[0]):
+            self._views = views.show_for_clicks(self._draft, self._logic.task)
         scene, kind = slicer.mrmlScene, _LINE if self._ui.lineCheckBox.checked else _POINTS
         self._markup = markup = scene.AddNewNodeByClass(kind, "BrainSeg click")
         markup.CreateDefaultDisplayNodes()
         for node in (markup, markup.GetDisplayNode()):
             node.SetSaveWithScene(False)
         markup.GetDisplayNode().SetTextScale(0)
+        for view in self._views:  # or turning the 3D view would place a point
+            markup.GetDisplayNode().AddViewNodeID(view)
         selection = scene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
         selection.SetReferenceActivePlaceNodeClassName(kind)
         selection.SetActivePlaceNodeID(markup.GetID())
         interaction = _interaction()
+        self._was_persistent = interaction.GetPlaceModePersistence()
         interaction.SetPlaceModePersistence(1)
         interaction.SetCurrentInteractionMode(interaction.Place)
         for node, event in (
@@ -128,6 +140,7 @@ class ClickView:
         self._observers.clear()
         if markup and slicer.mrmlScene.IsNodePresent(markup):
             _interaction().SwitchToViewTransformMode()
+            _interaction().SetPlaceModePersistence(self._was_persistent)
             slicer.mrmlScene.RemoveNode(markup)
 
     def _on_event(self, *_: Any) -> None:
@@ -142,12 +155,21 @@ class ClickView:
                 points = [tuple(markup.GetNthControlPointPositionWorld(n)) for n in range(at_once)]
                 for _ in points:
                     markup.RemoveNthControlPoint(0)
-                self._waiting.append(partial(follow, self._key(), *points))
+                self._waiting.append(partial(self._follow, follow, self._key(), points))
             if _interaction().GetCurrentInteractionMode() != _interaction().Place:
                 self._ui.addButton.checked = self._ui.removeButton.checked = False
                 self._remove_markup()
         if self._waiting and not self._busy and self._logic.segmentation() is self._draft:
             self._start(self._waiting.pop(0), _describe)
+
+    def _follow(self, follow: Callable[..., Job], key: str, points: list[Any]) -> Job:
+        if not self._views <= views.slices_showing(self._draft, self._logic.task):
+            self.stop()
+            raise BrainSegError(
+                "A slice view now shows another image, or the draft is hidden, so that click was "
+                "not followed. Click Add or Remove again."
+            )
+        return follow(key, *points)
 
 
 def _interaction() -> Node:
@@ -160,6 +182,7 @@ def _shortcut(window: Any, key: str, button: Any) -> Any:
 
     shortcut = qt.QShortcut(window)
     shortcut.key, shortcut.enabled = qt.QKeySequence(key), False
+    shortcut.autoRepeat = False
     shortcut.connect("activated()", press)
     return shortcut
 

@@ -108,6 +108,7 @@ def put_masks(
 ) -> None:
     """Each into its structure's segment, which is added if there is none."""
     segment_of = {s.key: each for each, s in structures_by_segment(node, task).items()}
+    segments.save_editor_state(node)
     for structure in task.structures_for(masks):
         labelmap = placement.labelmap(masks[structure.key])
         if structure.key in segment_of:

@@ -299,6 +299,8 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _on_done(self, succeeded: Callable[[Any], str], job: Job) -> None:
         self._job = None
+        if job.cancelled:
+            self.clicks.drop_waiting()
         self.refresh()
         if job.error:
             self._show_error(job.error, job.details)
@@ -316,6 +318,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _show_error(self, message: str, details: str) -> None:
         self.ui.statusLabel.text = message
+        self.clicks.drop_waiting()
         # Not errorDisplay: it logs its text, and a path or a volume's name may name the patient.
         slicer.util.messageBox(
             message,

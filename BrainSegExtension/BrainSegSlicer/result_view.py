@@ -7,7 +7,7 @@ import qt
 
 from brainseg.core.findings import Finding
 from brainseg.core.structures import structure_for
-from BrainSegSlicer import segments, views
+from BrainSegSlicer import records, segments, views
 from BrainSegSlicer.logic import TaskLogic
 from BrainSegSlicer.result_rows import Row, rows_of_draft
 from BrainSegSlicer.volumes import Node
@@ -23,7 +23,8 @@ class ResultView:
         self._table.connect("itemSelectionChanged()", self._on_row)
         ui.deleteLesionButton.connect("clicked()", self._on_delete)
         ui.relabelChooser.connect("activated(int)", self._on_relabel)
-        self._shown: tuple[str | None, list[str]] = (None, [])
+        self._node: Node | None = None
+        self._checksums: dict[str, str] = {}
 
     def show(self, node: Node | None, busy: bool = False) -> None:
         keys = segments.segment_ids(node) if node else []
@@ -33,10 +34,9 @@ class ResultView:
             self._fill_table(rows)
         self._show_lesion_actions()
 
-        # A tick vouches for one segmentation, and must never carry over to the next.
-        shown = (node.GetID() if node else None, keys)
-        ticked = self.reviewed() if shown == self._shown else []
-        self._shown = shown
+        # A tick vouches for one state of one segment, and must never carry over to the next.
+        ticked = self.reviewed() if node is self._node else []
+        self._node, self._checksums = node, {key: records.checksum(node, key) for key in keys}
         self._review_list.clear()
         for row, (key, name) in enumerate(zip(keys, names, strict=True)):
             self._review_list.addItem(name)
@@ -107,9 +107,10 @@ class ResultView:
             )
 
     def reviewed(self) -> list[str]:
-        keys = self._shown[1]
+        present = segments.segment_ids(self._node) if self._node else []
         return [
             key
-            for row, key in enumerate(keys)
+            for row, (key, checksum) in enumerate(self._checksums.items())
             if self._review_list.item(row).checkState() == qt.Qt.Checked
+            if key in present and records.checksum(self._node, key) == checksum
         ]

@@ -95,16 +95,32 @@ def own_voxels(node: Node, segment_id: str) -> Voxels:
     return Voxels((box.array != 0).view(np.uint8), box.to_lps)
 
 
+def voxel_mm3(node: Node, segment_id: str) -> float:
+    """Infinite for a segment that has no voxels."""
+    labelmap = node.GetSegmentation().GetSegment(segment_id).GetRepresentation(_LABELMAP)
+    return float(np.prod(labelmap.GetSpacing())) if labelmap and not labelmap.IsEmpty() else np.inf
+
+
 def volume_cm3(node: Node, segment_id: str) -> float:
     voxels = own_voxels(node, segment_id)
     return float(np.count_nonzero(voxels.array) * abs(np.linalg.det(voxels.to_lps)) / 1000)
+
+
+def save_editor_state(node: Node) -> None:
+    """Or one Undo in the Segment Editor would take back a stroke and all that followed it."""
+    widget = getattr(slicer.modules, "SegmentEditorWidget", None)  # there once it has been opened
+    if widget and widget.editor.segmentationNode() is node:
+        widget.editor.saveStateForUndo()
 
 
 def refill(node: Node, segment_id: str, labelmap: Any) -> None:
     """New voxels in an old segment. Those that share its layer keep theirs."""
     node.GetSegmentation().SeparateSegmentLabelmap(segment_id)
     if labelmap.IsEmpty():
-        node.GetSegmentation().ClearSegment(segment_id)
+        shown_in_3d = node.GetSegmentation().ContainsRepresentation("Closed surface")
+        node.GetSegmentation().ClearSegment(segment_id)  # this drops every segment's surface
+        if shown_in_3d:
+            node.CreateClosedSurfaceRepresentation()
         return
     logic = slicer.vtkSlicerSegmentationsModuleLogic
     if not logic.SetBinaryLabelmapToSegment(labelmap, node, segment_id, logic.MODE_REPLACE):

@@ -19,7 +19,7 @@ _TAGS = {
 def check_targets(standing: Standing) -> None:
     """The check that the worker makes on every other route."""
     from brainseg.core.grids import Grid
-    from brainseg.planning.targets import review_targets
+    from brainseg.planning.containment import review_targets
     from BrainSegSlicer.voxel_images import masks_on
 
     masks = masks_on(Grid(standing.volume.array.shape[::-1], standing.volume.to_lps), standing)

@@ -27,6 +27,27 @@ def show_result(node: Node, task: Task) -> None:
         jump_to(node, lesions[0].centre_lps_mm)
 
 
+def slices_showing(node: Node, task: Task) -> set[str]:
+    """The IDs of the slice views in which a draft can be seen over one of its own images."""
+    own = {volume.GetID() for volume in drafts.source_volumes(node, task).values()}
+    layouts = {
+        layers.GetLayoutName()
+        for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+        if node.GetDisplayVisibility() and layers.GetBackgroundVolumeID() in own
+    }
+    slices = slicer.util.getNodesByClass("vtkMRMLSliceNode")
+    return {view.GetID() for view in slices if view.GetLayoutName() in layouts}
+
+
+def show_for_clicks(node: Node, task: Task) -> set[str]:
+    """The slice views to click in. If none shows the draft, all are made to."""
+    node.SetDisplayVisibility(True)
+    if not slices_showing(node, task):
+        volume = drafts.source_volumes(node, task)[task.sequences[0]]
+        slicer.util.setSliceViewerLayers(background=volume)
+    return slices_showing(node, task)
+
+
 def jump_to(node: Node, point: Point) -> None:
     """Centres every view on a point in a draft's own coordinates."""
     centre = np.diag(RAS_TO_LPS)[:3] * volumes.carried(point, node.GetParentTransformNode(), None)

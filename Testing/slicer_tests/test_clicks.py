@@ -139,3 +139,42 @@ def test_one_click_accepts_a_candidate(open_panel, desktop, click, wait, operate
     wait(lambda: panel.clicks.is_idle)
     assert count(node, "cavity") == pytest.approx(2 * one, rel=0.15)
     assert message not in [cells[1] for cells in table_text(panel)]
+
+
+def test_undo_and_redo_leave_later_manual_edits_alone(panel, click, sample, sample_truth, tmp_path):
+    volume, logic = load(sample, tmp_path), panel.logic
+    node, centre = click(panel, "segmentButton"), phantoms.centroid(sample_truth)
+    whole, middle = count(node, "schwannoma"), world_index(volume, centre)
+    logic.remove("schwannoma", centre * (-1, -1, 1)).wait()
+    assert node.GetSegmentation().ContainsRepresentation("Closed surface")
+    logic.undo()
+    paint_box(node, "schwannoma", volume, (5, 5, 5))
+    logic.redo()
+    assert count(node, "schwannoma") > whole and not logic.canRedo()
+
+    logic.remove("schwannoma", centre * (-1, -1, 1)).wait()
+    paint_box(node, "schwannoma", volume, list(middle), size=2, centre_offset=0)
+    node.GetSegmentation().RemoveSegment("schwannoma")
+    logic.undo()
+    assert not node.GetSegmentation().GetNumberOfSegments()
+
+
+def test_a_click_on_another_image_is_not_followed(
+    panel, desktop, click, place, sample, sample_truth, tmp_path
+):
+    scene = slicer.mrmlScene
+    view, layers = map(scene.AddNewNodeByClass, ("vtkMRMLSliceNode", "vtkMRMLSliceCompositeNode"))
+    view.SetLayoutName("Red")
+    layers.SetLayoutName("Red")
+    volume = load(sample, tmp_path)
+    node = click(panel, "segmentButton")
+    other = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    layers.SetBackgroundVolumeID(other.GetID())
+    click(panel, "removeButton")
+    (markup,) = slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
+    assert layers.GetBackgroundVolumeID() == volume.GetID()
+    assert markup.GetDisplayNode().GetViewNodeIDs() == (view.GetID(),)
+
+    layers.SetBackgroundVolumeID(other.GetID())
+    place(panel, phantoms.centroid(sample_truth))
+    assert "another image" in desktop.messages.pop() and count(node, "schwannoma") > 0

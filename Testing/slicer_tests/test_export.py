@@ -181,7 +181,11 @@ def test_a_training_case_holds_only_what_was_reviewed(any_panel, desktop, click,
     assert "Tick the segments" in desktop.messages.pop()
     assert not cohort.exists()
 
+    any_panel.ui.reviewList.item(0).setCheckState(desktop.qt.Qt.Checked)
     paint_box(node, key, any_panel.logic.inputVolume("t1c"), (5, 5, 5))
+    click(any_panel, "saveCaseButton")
+    assert "Tick the segments" in desktop.messages.pop()  # the tick was for the earlier mask
+
     any_panel.ui.reviewList.item(0).setCheckState(desktop.qt.Qt.Checked)
     click(any_panel, "saveCaseButton")
     saved = {path.relative_to(cohort / "case-0001").as_posix() for path in cohort.rglob("*.*")}

@@ -82,7 +82,7 @@ class Desktop:
         util.mainWindow = lambda: None
         util.messageBox = lambda text, **_: self.messages.append(text)
         util.confirmOkCancelDisplay = lambda text: self.messages.append(text) or self.consents
-        util.setSliceViewerLayers = lambda background: setattr(self, "background", background)
+        util.setSliceViewerLayers = self._show_in_slices
         util.selectModule = lambda name: setattr(self, "module", name)
         editor = types.SimpleNamespace(
             setSegmentationNode=lambda node: self.edited.append(node),
@@ -96,6 +96,11 @@ class Desktop:
         self.messages, self.edited, self.dicom_files = [], [], {}
         self.folder_answer, self.consents = "", False
         self.background = self.module = None
+
+    def _show_in_slices(self, background):
+        self.background = background
+        for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+            layers.SetBackgroundVolumeID(background.GetID())
 
     def quit(self):
         pythonqt.unwrap(slicer.app).aboutToQuit.emit()

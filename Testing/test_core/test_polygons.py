@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.path import Path
 
-from brainseg.core.polygons import fill_loops, trace_loops
+from brainseg.core.polygons import fill_loops, fill_outlines, trace_loops
 
 
 def random_masks():
@@ -45,3 +45,11 @@ def test_filling_agrees_with_matplotlib_on_slanted_polygons():
 
 def test_a_rectangle_has_four_points():
     assert [len(loop) for loop in trace_loops(np.ones((9, 30), bool), True)] == [4]
+
+
+def test_outlines_keep_their_holes_and_unite_where_they_cross():
+    for mask in random_masks():
+        for keyholes in (True, False):
+            assert np.array_equal(fill_outlines(trace_loops(mask, keyholes), mask.shape), mask)
+    square = np.array([(0, 0), (20, 0), (20, 20), (0, 20)]) + 4.5
+    assert fill_outlines([square, square + 10], (40, 40)).sum() == 700

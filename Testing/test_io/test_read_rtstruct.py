@@ -8,6 +8,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.uid import ExplicitVRLittleEndian
 
 from brainseg import BrainSegError, export_rtstruct, import_rtstruct
+from brainseg.io.image_file import read_label_map
 from builders import dice, like, noise, same_voxels, turned, write_series
 
 FRAME = {"FrameOfReferenceUID": "1.2.3.4"}
@@ -150,3 +151,28 @@ def test_mim_structure_set_in_the_folder_of_its_images(tmp_path, unpack):
     folder = unpack("rtstruct/mim-phantom")
     masks = masks_of(folder, next(folder.rglob("rt.dcm")), tmp_path / "out")
     assert [mask.GetSize() for mask in masks.values()] == [(512, 512, 5)] * 4
+
+
+@pytest.mark.filterwarnings("ignore:The value length")  # the term is longer than DICOM allows
+def test_planes_that_the_planning_system_interpolated_are_read(tmp_path, ring):
+    dataset = pydicom.dcmread(tmp_path / "rs.dcm")
+    for contour in dataset.ROIContourSequence[0].ContourSequence:
+        if round(contour.ContourData[2]) % 4 == 1:
+            contour.ContourGeometricType = "INTERPOLATED_PLANAR"
+    dataset.save_as(tmp_path / "rs.dcm")
+    assert b"INTERPOLATED" in (tmp_path / "rs.dcm").read_bytes()
+    read = masks_of(tmp_path / "series", tmp_path / "rs.dcm", tmp_path / "out")
+    assert same_voxels(ring, read["Ring"])
+
+
+def test_scaled_floats_are_the_nearest_labels(tmp_path, ring):
+    inside = sitk.GetArrayFromImage(ring)
+    scaled = like(ring, inside * np.random.default_rng(0).choice([0.999, 1.0], inside.shape))
+    export_rtstruct(tmp_path / "series", {"Ring": scaled}, tmp_path / "rs.dcm")
+    read = masks_of(tmp_path / "series", tmp_path / "rs.dcm", tmp_path / "out")
+    assert same_voxels(ring, read["Ring"])
+    sitk.WriteImage(scaled * 4, path := tmp_path / "labels.nii.gz")
+    assert np.array_equal(sitk.GetArrayFromImage(read_label_map(path)), inside * 4)
+    sitk.WriteImage(sitk.SmoothingRecursiveGaussian(scaled, 2), path)
+    with pytest.raises(BrainSegError, match="between its labels"):
+        read_label_map(path)

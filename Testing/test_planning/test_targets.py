@@ -113,8 +113,12 @@ def test_organs_of_heads_kept_out_of_training(head):
     image, labels = head
     result = brainseg.plan("cavity", image, {"core": image * 0}, extras=Extras(organs=True))
     eyes, left = labels == 506, np.arange(labels.shape[2]) > np.argwhere(labels == 16)[:, 2].mean()
+    # The label maps give the peduncles, in front of their brainstem's top, to the ventral DC.
+    top, diencephalon = np.argwhere(labels == 16)[:, 0].max(), np.isin(labels, (28, 60))
+    peduncles = diencephalon & (np.arange(len(labels)) < top - 4)[:, None, None]
+    assert peduncles.sum() > 300 and array(result.masks["brainstem"])[peduncles].mean() > 0.7
     for key, truth in {
-        "brainstem": labels == 16,
+        "brainstem": (labels == 16) | peduncles,
         "eye_l": eyes & left,
         "eye_r": eyes & ~left,
     }.items():

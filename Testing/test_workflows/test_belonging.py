@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -309,3 +310,71 @@ def test_any_order_of_steps_exports_right_targets_or_is_refused(
             assert holds(ctv, gtv) and holds(ptv, ctv)
             exported += 1
     assert exported
+
+
+@pytest.mark.parametrize("route", ["from within", "copied", "segmentation"])
+def test_a_stale_target_is_seen_wherever_its_sources_lie(
+    planned, result, operated_dicom, tmp_path, monkeypatch, route
+):
+    folder = result / "masks"
+    if route == "segmentation":
+        layers = sitk.ReadImage(result / "segmentation.seg.nrrd")
+        layers.SetOrigin(np.add(layers.GetOrigin(), layers.GetSpacing()).tolist())
+        sitk.WriteImage(layers, result / "segmentation.seg.nrrd")
+    else:
+        folder = shutil.copytree(folder, tmp_path / "edited") if route == "copied" else folder
+        sitk.WriteImage(half_of(planned[0].masks["cavity"]), folder / "cavity.nii.gz")
+    monkeypatch.chdir(folder)
+    with pytest.raises(BrainSegError, match="was made before"):
+        brainseg.export_rtstruct(operated_dicom, {"PTV_6000": "ptv.nii.gz"}, tmp_path / "out.dcm")
+
+
+def test_targets_that_come_back_in_an_rtstruct_follow_an_edit(planned, operated_dicom, tmp_path):
+    files = brainseg.import_rtstruct(operated_dicom, planned[1] / "rtstruct.dcm", tmp_path / "back")
+    for tumour in (file for name, file in files if name not in ("GTV", "CTV", "PTV")):
+        sitk.WriteImage(half_of(sitk.ReadImage(tumour)), tumour)
+    again = brainseg.plan("cavity", operated_dicom, tmp_path / "back")
+    assert again.volumes_cm3["ptv"] < 0.9 * planned[0].volumes_cm3["ptv"]
+
+
+@pytest.mark.parametrize(
+    ("radii", "is_sound"),
+    [
+        ({"GTV1": 9, "CTV1": 6}, False),
+        ({"GTVp": 9, "CTV": 6}, False),
+        ({"GTV": 9, "CTV_High": 6}, False),
+        ({"CTV_6000": 9, "PTV_5400": 15, "PTV_6000": 6}, False),
+        ({"CTV_5400": 12, "CTV_6000": 6, "PTV_6000": 9, "PTV_5400": 15}, True),
+        ({"CTV_5400": 12, "PTV_6000": 9}, True),
+    ],
+)
+def test_targets_under_any_name_must_nest(
+    operated_image, operated_dicom, tmp_path, radii, is_sound
+):
+    centre = operated_image.TransformIndexToPhysicalPoint((50, 50, 30))
+    masks = {name: phantoms.ball(operated_image, centre, mm) for name, mm in radii.items()}
+    with nullcontext() if is_sound else pytest.raises(BrainSegError, match="lies outside"):
+        brainseg.export_rtstruct(operated_dicom, masks, tmp_path / "out.dcm")
+    assert (tmp_path / "out.dcm").exists() == is_sound
+
+
+def test_a_planning_mask_that_lost_its_record_stays_off_the_mr(sample, sample_dicom, tmp_path):
+    extras = Extras(planning_image=moved(sample, np.eye(3), (6, 0, 0)))
+    made = brainseg.segment("vs", {"t1c": sample_dicom}, tmp_path / "a", extras=extras)
+    click = brainseg.Click("schwannoma", made.lesions["schwannoma"][0].centre_lps_mm)
+    again = brainseg.correct(made, [click], tmp_path / "a")
+    assert np.array_equal(again.planning.from_reference, made.planning.from_reference)
+    path = tmp_path / "a/planning/masks/schwannoma.nii.gz"
+    sitk.WriteImage(sitk.ReadImage(path), path)
+    with pytest.raises(BrainSegError, match="lies on the planning image"):
+        brainseg.export_rtstruct(sample_dicom, {"GTV": path}, tmp_path / "out.dcm")
+
+
+def test_clicks_and_edits_outlive_a_later_draft(sample, sample_truth, tmp_path):
+    draft = brainseg.segment("vs", {"t1c": sample})
+    click = brainseg.Click("schwannoma", tuple(phantoms.centroid(sample_truth)), adds=False)
+    brainseg.correct(draft, [click], tmp_path / "clicked")
+    brainseg.plan("vs", sample, {"schwannoma": sample_truth}, tmp_path / "edited")
+    for folder in ("clicked", "edited"):
+        with pytest.raises(BrainSegError, match="holds edited structures"):
+            brainseg.plan("vs", sample, draft.masks, tmp_path / folder)

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pydicom
@@ -15,7 +16,7 @@ from brainseg.core.clicks import clicks_along
 from brainseg.networks.device import Runner
 from brainseg.planning.margins import grown
 from brainseg.tasks.registry import get_task
-from brainseg.workflows.clicks.corrector import Corrector
+from brainseg.workflows.clicks.corrector import Corrector, relabelled
 from builders import dice, holds, like, same_voxels
 
 pytestmark = pytest.mark.usefixtures("remembered_networks")
@@ -157,3 +158,21 @@ def test_a_line_cuts_off_a_leak(corrector, truth):
 def test_a_click_that_cannot_be_followed(undrawn, click, cause):
     with pytest.raises(BrainSegError, match=cause):
         brainseg.correct(undrawn, [click])
+
+
+def test_relabelling_moves_a_lesion_through_the_layers(undrawn, truth):
+    centre = deepest(truth)
+    radii = {"enhancing": 5, "core": 5, "flair": 9}
+    masks = {key: phantoms.ball(truth, centre, mm) for key, mm in radii.items()}
+    move = partial(relabelled, undrawn.task, masks, undrawn.exam.grid)
+    outward, inward = move("enhancing", centre, "flair"), move("flair", centre, "core")
+    assert outward.keys() == {"enhancing", "core"} and not is_inside(outward["core"], centre)
+    assert inward.keys() == {"core"} and dice(inward["core"], masks["flair"]) == 1
+
+
+def test_an_earlier_click_leaves_no_hole_where_it_is_not_contradicted(corrector, truth):
+    centre, empty = deepest(truth), truth * 0
+    earlier = Click("core", tuple(np.add(centre, (4, 0, 0))), adds=False)
+    masks = {"cavity": empty, "core": empty}
+    drawn = corrector.follow(masks, [Click("cavity", centre)], [earlier])
+    assert is_inside(drawn["cavity"], earlier.point)

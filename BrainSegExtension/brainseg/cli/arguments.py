@@ -131,6 +131,10 @@ def add_extras(
     )
     group.add_argument("--seg", action="store_true", help="write a DICOM SEG too")
     add_name_patient(group)
+    add_confirmations(parser)
+
+
+def add_confirmations(parser: argparse.ArgumentParser) -> None:
     for what, text in (
         ("dates", f"use images taken over {MOST_DAYS_APART} days from the T1c"),
         ("contrast", "contrast agent was given, even if none shows"),

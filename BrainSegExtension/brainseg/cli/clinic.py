@@ -39,6 +39,7 @@ def add_commands(commands: arguments.Commands) -> None:
     arguments.add_pairs(command, "--series", "NAME=PATTERN", "a sequence's series description")
     arguments.add_operated(command)
     arguments.add_name_patient(command)
+    arguments.add_confirmations(command)
     command.set_defaults(command=_followup)
 
 
@@ -76,6 +77,8 @@ def _followup(options: argparse.Namespace) -> None:
         device=options.device,
         picks=Picks(arguments.by_name(options.series, "A series"), operated=options.operated),
         name_patient=options.name_patient,
+        dates_confirmed=options.dates_confirmed,
+        contrast_confirmed=options.contrast_confirmed,
         progress=arguments.show_progress,
     )
     arguments.clear_progress()

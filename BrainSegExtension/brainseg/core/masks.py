@@ -101,6 +101,19 @@ def enclosed_by(walls: sitk.Image, widest_gap_mm: float) -> sitk.Image:
     return pasted(grown, Grid.of(walls))
 
 
+def with_whole_numbers(labels: sitk.Image) -> sitk.Image:
+    """Scaling stores a 1 as 0.999. An image with values between the labels stays as it is."""
+    values = sitk.GetArrayViewFromImage(labels)
+    if values.dtype.kind != "f":
+        return labels
+    nearest = np.rint(values)
+    if not (nearest.any() and np.abs(values - nearest).max() < 0.05):
+        return labels
+    whole = sitk.GetImageFromArray(nearest.astype(np.int32))
+    whole.CopyInformation(labels)
+    return whole
+
+
 def mask_on(grid: Grid, mask: sitk.Image, name: str, may_be_cut: bool = False) -> sitk.Image:
     """A user's mask on `grid`, matched in patient space. None of it may be lost on the way."""
     values = sitk.GetArrayViewFromImage(mask)

@@ -28,6 +28,23 @@ def fill_loops(loops: Iterable[Loop], shape: tuple[int, int]) -> NDArray[np.bool
     return np.bitwise_xor.accumulate(crossings, axis=1)[:, :columns].astype(bool)
 
 
+def fill_outlines(loops: Iterable[Loop], shape: tuple[int, int]) -> NDArray[np.bool_]:
+    """A loop within another is a hole, as in `fill_loops`. Loops that cross give their union."""
+    pixels = []
+    for loop in loops:
+        first = np.floor(loop.min(0)).clip(0, shape[::-1]).astype(int)
+        columns, rows = np.ceil(loop.max(0) + 1).clip(0, shape[::-1]).astype(int) - first
+        row, column = fill_loops([loop - first], (rows, columns)).nonzero()
+        pixels.append((row + first[1], column + first[0]))
+    filled, covers = np.zeros(shape, bool), np.zeros(shape, np.uint8)
+    for own in sorted((own for own in pixels if len(own[0])), key=lambda own: -len(own[0])):
+        # A hole that was drawn by hand may graze its outline.
+        depth = np.quantile(covers[own], 0.05, method="lower")
+        filled[own] = depth % 2 == 0
+        covers[own] = depth + 1
+    return filled
+
+
 def trace_loops(mask: NDArray[np.bool_], keyholes: bool) -> list[Loop]:
     """Outline the pixels' edges, so that the polygons hold exactly the mask's area.
 

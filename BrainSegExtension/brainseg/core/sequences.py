@@ -21,18 +21,24 @@ _WHOLE_NAMES = {
     "dsc": r"dsc",
     **{name: name for maps in MAPS_OF.values() for name in maps},
 }
-_DERIVED = r"\b(sub|subtraction|mip|adc|fa|colfa|trace\w*|r?cb[vf]|mtt|ttp|mask|seg|label)\b"
-_OTHER = r"\b(swi|tof|loc|localizer|localiser|scout|survey)\b"
+_DERIVED = (
+    r"\b(sub\w*|d ?t1|delta|mip|adc|fa|colfa|trace\w*|tensor b0|r?cb[vf]|mtt|ttp|mask|seg|label)\b"
+)
+_OTHER = r"t2 ?(star|ffe|gre|fl2d)|\b(swi|swan|hemo|tof|loc|localizer|localiser|scout|survey)\b"
 _MAP = r"(\d+ )?(dti )?([pq])( map)?"
 _T1 = r"t1|mp ?rage|spgr|bravo|\bvibe\b"
 _T2 = r"t2|\bciss\b|fiesta"
 # These speak of the treatment or the place, not of the injection.
 _BESIDE_THE_POINT = r"\b(pre|post) ?(op|surg|srs|rt|gk|scan|fossa|treat|tx)\w*|posterior"
-_AGENT = r"(iv )?(c|ce|con\w*|gd|gad\w*|km)\b"
-_WITHOUT = "(non|no|w o|without|before|ohne|vor|sans|avant|sin|senza)"
-_BEFORE_CONTRAST = rf"\bpre|\b{_WITHOUT} ?{_AGENT}|\bnati[vf]|\bwo\b"
+_BRANDS = r"gadolin|gadov|gadav|dotarem|clariscan|prohance|multihance|magnevist|omniscan"
+_AGENT = rf"(iv )?(c|ce|con\w*|gd|gad\w*|km|mdc|({_BRANDS})\w*)\b"
+_WITHOUT = (
+    "(non|no|w o|without|before|ohne|o|vor|sans|avant|sin|senza|zonder|voor|sem|utan|uden|bez)"
+)
+_BEFORE_CONTRAST = rf"(\b|t1w?)pre|\b{_WITHOUT} ?{_AGENT}|\bnati[vf]|\bwo\b"
 _AFTER_CONTRAST = (
-    r"post|t1w? ?(c|ce|gd)\b|\bce ?t1|\+ ?(c|k)|\bc ?\+|\b(gd|gad\w*|km|ce|contrast)\b"
+    r"post|t1w? ?(c|ce|gd|gado?|km)\b|\bce ?t1|\+ ?(c|k)|\bc ?\+"
+    rf"|\b(mit|met)?(gd|gad\w*|km|ce|mdc|contraste?)\b|{_BRANDS}"
 )
 
 
@@ -53,7 +59,7 @@ def sequence_named(name: str) -> str | None:
 
 def guess_sequence(description: str, contrast_agent: bool = False) -> str | None:
     """A key of `SEQUENCE_TITLES`; None when the description does not say."""
-    words = re.sub(r"[^a-z0-9+]+", " ", description.lower())
+    words = re.sub(r"[^a-z0-9+]+", " ", description.lower().replace("t2*", "t2star"))
     if re.search(f"{_DERIVED}|{_OTHER}", words):
         return None
     if (whole := sequence_named(description)) in ("t1c", "t2", "flair"):

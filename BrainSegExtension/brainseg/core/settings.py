@@ -114,6 +114,8 @@ def _misspelt(key: str) -> str | None:
             return known.key
     if re.fullmatch(r"[gcip]tv_?\w{0,1}\d*", key):  # a further target, as in gtv2 or itv
         return None
+    if re.sub(r"_?\d+$", "", key) in STRUCTURES:  # a second one, as in cavity2
+        return None
     return next(iter(difflib.get_close_matches(key, STRUCTURES, 1, 0.82)), None)
 
 

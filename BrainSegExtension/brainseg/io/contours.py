@@ -15,7 +15,7 @@ from brainseg.core.record import ResultRecord
 from brainseg.core.settings import load_site
 from brainseg.core.sources import MaskSource
 from brainseg.core.stamps import STAMP_FIELD
-from brainseg.core.structures import STRUCTURES
+from brainseg.core.structures import STRUCTURES, structure_for, usual_interpreted_type
 from brainseg.io.identity import drawn_on
 from brainseg.io.image_file import image_stem, is_image_file, read_any_file, read_image_file
 from brainseg.io.nifti_comment import comments_in
@@ -46,6 +46,15 @@ def read_stored_mask(source: MaskSource, name: str) -> StoredMask:
     )
 
 
+def key_of(name: str, mask: StoredMask) -> str:
+    """The structure that a mask is given as or, under a name such as PTV_6000, was made as."""
+    key = load_site().key_named(name)
+    if key in STRUCTURES or not mask.key:
+        return key or "roi"
+    is_like = usual_interpreted_type(key) in ("ORGAN", structure_for(mask.key).interpreted_type)
+    return mask.key if is_like else key
+
+
 def _stamps_of(image: sitk.Image, tags_field: str = "Segment0_Tags") -> list[str]:
     tags = image.GetMetaData(tags_field) if image.HasMetaDataKey(tags_field) else ""
     own = [image.GetMetaData(STAMP_FIELD)] if image.HasMetaDataKey(STAMP_FIELD) else []
@@ -60,6 +69,9 @@ def _with_record_beside(mask: StoredMask, path: Path, key: str) -> StoredMask:
     assert record.drawn_on
     if path.resolve().is_relative_to(home / "planning"):
         place = drawn_on(grid, patient_header(home))
+        # Unless both images were DICOM, the RTSTRUCT may lie on the MR, whose frame is not this.
+        if any(finding.code == "identity_unconfirmed" for finding in record.findings):
+            place = replace(place, frame=None)
         record = replace(record, drawn_on=place, head_pose=None, t1c_fingerprint=None)
     elif index_change(grid.size[::-1], grid.to_patient, record.lattice) is None:
         return mask  # lying in the folder does not make it part of the result

@@ -37,7 +37,10 @@ def _frame_digest(header: Dataset | None) -> str | None:
 
 
 def _patient_digest(header: Dataset | None, salt: str) -> str | None:
-    return _slow_digest(repr(patient_of(header)), salt) if header else None
+    """An anonymiser that empties both name and ID does not make all patients one."""
+    return (
+        _slow_digest(repr(patient_of(header)), salt) if header and any(patient_of(header)) else None
+    )
 
 
 def drawn_on(grid: Grid, header: Dataset | None, brain_samples: str | None = None) -> DrawnOn:
@@ -49,9 +52,8 @@ def drawn_on(grid: Grid, header: Dataset | None, brain_samples: str | None = Non
 def is_same_patient(record: ResultRecord, header: Dataset | None) -> bool | None:
     """None where either does not say."""
     digest = record.drawn_on and record.drawn_on.patient
-    return (
-        _patient_digest(header, digest.partition(":")[0]) == digest if digest and header else None
-    )
+    theirs = digest and _patient_digest(header, digest.partition(":")[0])
+    return theirs == digest if theirs else None
 
 
 def _samples(image: sitk.Image, pose: Matrix, shift: Vector | Matrix = (0, 0, 0)) -> Volume:

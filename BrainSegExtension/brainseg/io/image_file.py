@@ -13,6 +13,7 @@ import SimpleITK as sitk
 from brainseg.core import geometry, limits
 from brainseg.core.errors import BrainSegError
 from brainseg.core.grids import corner_indices, index_to_patient
+from brainseg.core.masks import with_whole_numbers
 from brainseg.io.paths import for_itk
 
 _READERS = {
@@ -37,6 +38,17 @@ def image_stem(path: Path) -> str:
 def read_image_file(path: Path) -> sitk.Image:
     """One volume, even if the file stores it in more dimensions."""
     return _first_volume(read_any_file(path, one_volume=True))
+
+
+def read_label_map(path: Path) -> sitk.Image:
+    labels = with_whole_numbers(read_image_file(path))
+    values = sitk.GetArrayViewFromImage(labels)
+    if values.dtype.kind == "f" and (values % 1).any():
+        raise BrainSegError(
+            f"{path} has values between its labels. It may hold probabilities, or have been "
+            "resampled with interpolation."
+        )
+    return labels
 
 
 def _first_volume(image: sitk.Image) -> sitk.Image:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import SimpleITK as sitk
 
 from brainseg.core.grids import Grid
-from brainseg.core.masks import checksum_on, mask_on
+from brainseg.core.masks import checksum_on, mask_on, with_whole_numbers
 from brainseg.core.record import DrawnOn, ResultRecord
 from brainseg.core.stamps import read_stamp
 
@@ -24,7 +24,7 @@ class StoredMask:
     def stamped(image: sitk.Image, name: str, texts: Iterable[str]) -> "StoredMask":
         """With the record of the first of these texts that is a stamp."""
         key, record = next(filter(None, (read_stamp(text, name) for text in texts)), (None, None))
-        return StoredMask(image, name, record, key)
+        return StoredMask(with_whole_numbers(image), name, record, key)
 
 
 def on_grid_with_record(

@@ -23,7 +23,7 @@ from brainseg.io.contours import read_stored_mask
 from brainseg.io.dicom.rtstruct_reading import read_rtstruct
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.identity import Images, check_belongs
-from brainseg.io.image_file import read_image_file
+from brainseg.io.image_file import read_label_map
 from brainseg.io.scan import Scan, read_series
 from brainseg.networks.device import Runner
 from brainseg.tasks.task import Task
@@ -34,7 +34,7 @@ Raters = dict[str, sitk.Image]
 
 def rater_masks(case: Case, t1c: Scan, run: Runner) -> dict[str, Raters]:
     """By structure and rater. An ROI without contours was not drawn, and is left out."""
-    grid, read_labels = Grid.of(t1c.image), cache(read_image_file)
+    grid, read_labels = Grid.of(t1c.image), cache(read_label_map)
     exam = Images(grid, t1c.header, lambda: t1c.image, lambda _: head_in(t1c, run).pose)
 
     @cache

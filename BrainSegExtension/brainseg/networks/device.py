@@ -22,7 +22,8 @@ def choose_device(name: str) -> torch.device:
         "cpu": True,
     }
     if name == "auto":
-        name = next(kind for kind, present in available.items() if present)
+        # PyTorch has reports of silently wrong 3D convolutions on MPS, so that must be asked for.
+        name = "cuda" if available["cuda"] else "cpu"
     if not available.get(name):
         raise BrainSegError(f"This computer has no '{name}' device. Choose auto or cpu.")
     return torch.device(name)

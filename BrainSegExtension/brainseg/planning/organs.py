@@ -59,6 +59,9 @@ class Organs:
     def barriers(self) -> Barriers:
         """Fluid goes to the nearest compartment. What the image does not show stays open."""
         tissue = torch.from_numpy(self.probabilities[_COMPARTMENTS])
+        # A temporal cavity can look like cerebellum, which would let its CTV through the tentorium.
+        coarse = np.nan_to_num(values_on(self.anatomy.probability(Region.CEREBELLUM), self.grid))
+        tissue[_COMPARTMENTS.index(Organ.CEREBELLUM)] *= torch.from_numpy(coarse > 0.02)
         nearness = tissue + blur(tissue, (1.2,) * 3) + 0.01 * blur(tissue, (8,) * 3)
         compartments = np.array(_COMPARTMENTS, np.uint8)[nearness.max(0).indices.numpy()]
         white = self.probabilities[-1] > _PASSAGE_FROM

@@ -2,47 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from functools import reduce
-from itertools import combinations, product
 from operator import or_
 
 import SimpleITK as sitk
 
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import Preset
-from brainseg.core.findings import Finding
 from brainseg.core.grids import Grid
-from brainseg.core.masks import cropped, mask_on, pieces_of, volume_cm3, without_holes
-from brainseg.core.structures import Structure, gross_among
+from brainseg.core.masks import mask_on, volume_cm3, without_holes
 from brainseg.planning.barriers import Barriers, reachable
 from brainseg.planning.margins import distance_from, grown, within
 
 _P_REGION_MARGIN_MM = 5.0
-
-
-def review_targets(
-    structures: Sequence[Structure], masks: dict[str, sitk.Image], with_oedema: bool | None = None
-) -> list[Finding]:
-    """Targets may be edited, or older than their sources. Refuses one that misses the tumour."""
-    findings, titles = [], {s.key: s.title for s in structures}
-    has_boost = any(f"{volume}_boost" in masks for volume in ("gtv", "ctv", "ptv"))
-    with_oedema = "flair" in masks and (has_boost if with_oedema is None else with_oedema)
-    for phase in ("", "_boost"):
-        chain = [key for volume in ("gtv", "ctv", "ptv") if (key := volume + phase) in masks]
-        sources = [s.key for s in gross_among(structures)]
-        sources += ["flair"] if with_oedema and not phase else []
-        for inner, outer in [*product(sources, chain), *combinations(chain, 2)]:
-            if missed := volume_cm3(masks[inner] > masks[outer]):
-                message = f"{missed:.3g} cm³ of {titles[inner]} lies outside {titles[outer]}."
-                if not outer.startswith("gtv"):
-                    raise BrainSegError(
-                        f"{message} Correct one of them, or remove the targets and make them again."
-                    )
-                findings.append(Finding("outside_gtv", message, inner))
-    gtv = masks.get("gtv")
-    if gtv is not None and volume_cm3(gtv) and (parts := len(pieces_of(cropped(gtv))[1])) > 1:
-        message = f"The GTV has {parts} separate parts, each with a margin. Check the smallest."
-        findings.append(Finding("several_gtv_parts", message, "gtv"))
-    return findings
 
 
 class Targets:

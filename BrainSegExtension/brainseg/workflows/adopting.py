@@ -15,10 +15,9 @@ from brainseg.core.findings import Finding
 from brainseg.core.masks import checksum_on
 from brainseg.core.progress import ProgressCallback, Steps
 from brainseg.core.record import ResultRecord
-from brainseg.core.settings import load_site
 from brainseg.core.sources import ImageSource, MaskSource, StrPath, paths_of
 from brainseg.core.structures import STRUCTURES, Structure, structure_for
-from brainseg.io.contours import read_contours, read_stored_mask
+from brainseg.io.contours import key_of, read_contours, read_stored_mask
 from brainseg.io.identity import Images, check_belongs, drawn_elsewhere, is_same_pose
 from brainseg.io.scan import Scan
 from brainseg.io.stored_mask import on_grid_with_record
@@ -34,9 +33,7 @@ if TYPE_CHECKING:  # torch loads while the images are read
 
 _NO_EXTRAS = Extras()
 # These speak of the masks or the grids, and are found again from how things now stand.
-_FOUND_AGAIN = (
-    *MEASURED, "several_gtv_parts", "identity_unconfirmed", "outside_gtv", "edit_not_in_gtv",
-)  # fmt: skip
+_FOUND_AGAIN = (*MEASURED, "identity_unconfirmed", "edit_not_in_gtv")
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,8 @@ def plan(
     """
     declared = get_task(task)
     if isinstance(masks, Mapping):
-        stored = {load_site().key_named(n): read_stored_mask(each, n) for n, each in masks.items()}
+        named = {name: read_stored_mask(each, name) for name, each in masks.items()}
+        stored = {key_of(name, mask): mask for name, mask in named.items()}
         if len(stored) < len(masks) or not stored:
             raise BrainSegError("Give each structure once, and at least one.")
         files = paths_of(masks.values())
@@ -150,7 +148,7 @@ def plan_request(
         result = result.including({s.key: mask for s, mask in contours.masks.items()})
         return _with_history(result, contours.record) if contours.record else result
 
-    return run_pipeline(replace(request, keeps_edits=True), adopt, steps)
+    return run_pipeline(request, adopt, steps)
 
 
 def _with_history(result: Result, record: ResultRecord) -> Result:
@@ -176,12 +174,11 @@ def _erased_but_in_core(result: Result, record: ResultRecord) -> list[Finding]:
     if len(present := [key for key in result.task.nested[:2] if key in result.masks]) < 2:
         return []
     inner, outer = present
-    before = record.structures.get(inner)
-    outer_untouched = (
-        outer in record.structures and record.structures[outer].checksum == result.checksums[outer]
-    )
-    if not (before and outer_untouched) or before.checksum == result.checksums[inner]:
-        return [f for f in record.findings if f.code == "edit_not_in_gtv" and outer_untouched]
+    if not ((before := record.structures.get(inner)) and outer in record.structures):
+        return []
+    also_erased = max(record.structures[outer].volume_cm3 - result.volumes_cm3[outer], 0)
+    if before.checksum == result.checksums[inner]:
+        return [f for f in record.findings if f.code == "edit_not_in_gtv" and not also_erased]
     centres = np.reshape([each.centre_lps_mm for each in result.lesions[inner]], (-1, 3))
     gone = [
         each
@@ -189,12 +186,12 @@ def _erased_but_in_core(result: Result, record: ResultRecord) -> list[Finding]:
         if np.linalg.norm(centres - each.centre_lps_mm, axis=1).min(initial=np.inf) > 5
     ]
     erased = max(before.volume_cm3 - result.volumes_cm3[inner], sum(e.volume_cm3 for e in gone))
-    if erased < 0.001:
+    if erased < 0.001 or also_erased > 0.8 * erased:
         return []
     titles = [structure_for(key).title.lower() for key in (inner, outer)]
     message = (
-        f"About {erased:.2g} cm³ was erased from the {titles[0]} but is still in the {titles[1]}, "
-        f"and so in any GTV. Erase it from the {titles[1]} too, if it is not tumour."
+        f"About {erased - also_erased:.2g} cm³ was erased from the {titles[0]} but is still in the "
+        f"{titles[1]}, and so in any GTV. Erase it from the {titles[1]} too, if it is not tumour."
     )
     side, place = (gone[0].side, gone[0].centre_lps_mm) if gone else (None, None)
     return [Finding("edit_not_in_gtv", message, outer, side, place)]

@@ -1,6 +1,5 @@
 """Masks to RTSTRUCT and back."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,13 +7,14 @@ from functools import partial
 from itertools import cycle
 from pathlib import Path
 
+import numpy as np
 import pydicom
 import SimpleITK as sitk
 
 from brainseg.core.errors import BrainSegError
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid
-from brainseg.core.masks import checksum_on, mask_on, volume_cm3
+from brainseg.core.masks import checksum_on, volume_cm3
 from brainseg.core.names import UniqueNames, file_stem
 from brainseg.core.record import ResultRecord, StructureRecord
 from brainseg.core.settings import load_site
@@ -23,26 +23,25 @@ from brainseg.core.stamps import stamp_of
 from brainseg.core.structures import (
     ALGORITHMS,
     INTERPRETED_TYPES,
-    STRUCTURES,
     Colour,
     Structure,
     structure_for,
     usual_interpreted_type,
 )
 from brainseg.io.atomic import replacing
-from brainseg.io.contours import read_contours, read_stored_mask
+from brainseg.io.contours import key_of, read_stored_mask
 from brainseg.io.dicom.folder import patient_of
-from brainseg.io.dicom.objects import MANUFACTURER
+from brainseg.io.dicom.objects import MANUFACTURER, embedded_record
 from brainseg.io.dicom.rtstruct_reading import read_rtstruct
 from brainseg.io.dicom.rtstruct_writing import Holes, Roi, rois_of, write_rtstruct
 from brainseg.io.dicom.series import DicomSeries
-from brainseg.io.identity import Images, check_belongs, drawn_on
+from brainseg.io.identity import Images, check_belongs, drawn_on, is_same_patient
 from brainseg.io.image_writing import write_mask
-from brainseg.io.output_folder import replacing_folder
-from brainseg.io.result_folder import result_holding
+from brainseg.io.output_folder import listed_outputs, replacing_folder
 from brainseg.io.scan import read_series
-from brainseg.io.stored_mask import StoredMask, on_grid_with_record
-from brainseg.planning.targets import review_targets
+from brainseg.io.stored_mask import on_grid_with_record
+from brainseg.planning.containment import review_targets
+from brainseg.workflows.freshness import check_fresh
 
 _COLOURS = [(230, 70, 60), (60, 160, 230), (90, 200, 90), (240, 200, 50), (190, 110, 220)]
 
@@ -93,18 +92,24 @@ def export_rtstruct(
     for name, source in named:
         mask = read_stored_mask(source, name)
         check_belongs(mask, exam, same_frame)
-        stored[unique_keys.claim(_key_of(name, mask))] = mask
+        stored[unique_keys.claim(key_of(name, mask))] = mask
     placed, record = on_grid_with_record(stored, grid)
     names = dict(zip(stored, (name for name, _ in named), strict=True))
-    structures = [replace(structure_for(key), title=name) for key, name in names.items()]
-    findings = review_targets([s for s in structures if s.key in STRUCTURES], placed)
-    _check_fresh(stored, paths_of(source for _, source in named))
+    kinds = {
+        key: _one_of(INTERPRETED_TYPES, types.get(name) or usual_interpreted_type(name))
+        for key, name in names.items()
+    }
+    findings = review_targets(
+        [replace(structure_for(k), title=names[k], interpreted_type=kinds[k]) for k in names],
+        placed,
+    )
+    sources = zip(stored, (source for _, source in named), strict=True)
+    check_fresh(stored, {key: file for key, source in sources for file in paths_of([source])})
     rois, empty = [], []
     for (key, name), colour in zip(names.items(), cycle(_COLOURS), strict=False):
-        kind = _one_of(INTERPRETED_TYPES, types.get(name) or usual_interpreted_type(name))
         algorithm = _one_of(ALGORITHMS, algorithms.get(name, "SEMIAUTOMATIC"))
         if volume := volume_cm3(placed[key]):
-            rois.append(Roi(name, placed[key], colours.get(name, colour), kind, algorithm))
+            rois.append(Roi(name, placed[key], colours.get(name, colour), kinds[key], algorithm))
             report(f"{name}: {volume:.2f} cm³.")
         else:
             empty.append(name)
@@ -145,37 +150,6 @@ def _write_draft(
         raise BrainSegError(f"Cannot write {out}: {error.strerror}.") from error
 
 
-def _key_of(name: str, mask: StoredMask) -> str:
-    """The structure that a mask is exported as, or else the one that it was made as."""
-    key = load_site().key_named(name)
-    numbered = re.fullmatch(r"([gcp]tv)_?\d{2,}\w*", key)  # a dose follows, as in PTV_6000
-    return key if key in STRUCTURES else mask.key or (numbered and numbered[1]) or key or "roi"
-
-
-def _check_fresh(stored: Mapping[str, StoredMask], paths: Iterable[Path]) -> None:
-    """A target is held against its sources as they stand: in this export, or else beside it."""
-    targets = {m.key: m for m in stored.values() if m.key and structure_for(m.key).role == "target"}
-    if not targets:
-        return
-    standing: dict[str, StoredMask] = {}
-    for folder in {path.parent for path in paths if path.parent.name == "masks"}:
-        standing |= read_contours(folder) if result_holding(folder) else {}
-    standing |= {mask.key or key: mask for key, mask in stored.items()}
-    for key, target in targets.items():
-        assert target.record
-        checksums = {k: checksum_on(target.record.lattice, m.image) for k, m in standing.items()}
-        changed = target.record.changed_sources(key, checksums, ())
-        if target.record.author_of(key, checksums[key]) == "person":  # it need only hold them
-            grid, inside = Grid.of(target.image), target.image != 0
-            sources = ((k, standing[k].image) for k in changed if k in standing)
-            changed = [k for k, each in sources if volume_cm3(mask_on(grid, each, k) > inside)]
-        if changed:
-            raise BrainSegError(
-                f"{target.name} was made before '{changed[0]}' was changed. Make the targets "
-                "again with 'brainseg plan'."
-            )
-
-
 def _head_pose(series: DicomSeries, image: sitk.Image) -> Matrix | None:
     from brainseg.anatomy.head_finder import find_head
     from brainseg.networks.device import Runner, choose_device
@@ -212,7 +186,9 @@ def _check_replaceable(out: Path, series: DicomSeries) -> None:
     with suppress(Exception):  # whatever cannot be read is not ours either
         header = pydicom.dcmread(out, stop_before_pixels=True)
         is_draft = (header.Manufacturer, header.ApprovalStatus) == (MANUFACTURER, "UNAPPROVED")
-        if is_draft and patient_of(header) == patient_of(series.header):
+        patient = patient_of(series.header)
+        is_known = any(patient) or header.StudyInstanceUID == series.header.StudyInstanceUID
+        if is_draft and is_known and patient_of(header) == patient:
             return
     raise BrainSegError(
         f"{out} exists and is not a draft from BrainSeg for this patient. Choose another name."
@@ -242,16 +218,30 @@ def import_rtstruct(
     target = read_series(images, series)
     stems = UniqueNames(200)
     written: list[tuple[str, Path | None]] = []
+    for earlier in sorted(listed_outputs(Path(out), "import"))[:1]:
+        record = read_stored_mask(earlier, "").record
+        if record and is_same_patient(record, target.header) is False:
+            raise BrainSegError(f"{out} holds another patient's masks. Choose another folder.")
     with replacing_folder(Path(out), "import") as folder:
+        record = _record_inside(Path(rtstruct), target)
         for name, mask in read_rtstruct(Path(rtstruct), target):
             if mask is None or not volume_cm3(mask):
                 written.append((name, None))
                 continue
             file = f"{stems.claim(file_stem(name))}.nii.gz"
             key = load_site().key_named(name)
-            stamp = stamp_of(key, _record_of({key: mask}, None, target).packed())
+            stamp = stamp_of(key, _record_of({key: mask}, record, target).packed())
             write_mask(mask, stamp, folder / file)
             written.append((name, Path(out, file)))
         if not any(file for _, file in written):
             raise BrainSegError(f"No ROI in {rtstruct} has a contour on these images.")
     return written
+
+
+def _record_inside(rtstruct: Path, series: DicomSeries) -> ResultRecord | None:
+    """What BrainSeg wrote into a structure set, if that was for this grid."""
+    with suppress(Exception):  # reading the contours names any damage that matters
+        record = embedded_record(pydicom.dcmread(rtstruct, defer_size="1 MB"), rtstruct)
+        if record and np.allclose(record.lattice, series.to_patient, atol=1e-3):
+            return record
+    return None

@@ -24,7 +24,12 @@ from brainseg.maps.make import MapOptions
 from brainseg.tasks.result import Result
 from brainseg.tasks.task import Task
 from brainseg.workflows.exam_reading import read_exam, read_planning_image
-from brainseg.workflows.result_files import check_replaceable, check_writable, write_result
+from brainseg.workflows.result_files import (
+    check_edits_survive,
+    check_writable,
+    replaceable_record,
+    write_result,
+)
 
 if TYPE_CHECKING:  # torch loads while the images are read
     from brainseg.networks.device import Runner
@@ -38,6 +43,8 @@ class Request:
     inputs: Mapping[str, ImageSource]
     scans: dict[str, Scan] | None = None
     """The inputs, if they have been read already."""
+    planning: Scan | None = None
+    """A planning image that has been read already. One in `extras` goes before it."""
     out: StrPath | None = None
     device: str = "auto"
     series: Mapping[str, str] = field(default_factory=dict)
@@ -45,7 +52,6 @@ class Request:
     extras: Extras = Extras()
     other_files: Sequence[Path] = ()
     """Further inputs, which the result must not replace."""
-    keeps_edits: bool = False
     same_case: bool = False
 
 
@@ -61,10 +67,11 @@ def run_pipeline(
     files = [*paths_of([*request.inputs.values(), extras.planning_image]), *request.other_files]
     with nullcontext() if out is None else replacing_folder(Path(out), "segment", files) as folder:
         scans, planning, findings = _read(request, steps)
+        planning, earlier = planning or request.planning, None
         if out is not None:
             reference = scans[task.sequences[0]]
             check_writable(reference, planning, extras)
-            check_replaceable(Path(out), reference, request.keeps_edits, request.same_case)
+            earlier = replaceable_record(Path(out), reference, request.same_case)
         from brainseg.networks.device import Runner, choose_device
         from brainseg.workflows.planning import with_extras
 
@@ -78,6 +85,8 @@ def run_pipeline(
             result.including({}, findings), device=run.device.type, seconds=steps.seconds
         )
         _log.info("Findings: %s", ", ".join(each.code for each in result.findings) or "none")
+        if out is not None and earlier:
+            check_edits_survive(Path(out), earlier, result.record)
         if folder:
             steps.report(0.85, "Writing the result")
             write_result(result, folder, extras)

@@ -19,8 +19,9 @@ from brainseg.core.structures import gross_among, structure_for
 from brainseg.io.scan import Scan
 from brainseg.networks.device import Runner
 from brainseg.networks.model import bundled_model
+from brainseg.planning.containment import REVIEW_FINDINGS, review_targets
 from brainseg.planning.organs import find_organs
-from brainseg.planning.targets import Targets, review_targets
+from brainseg.planning.targets import Targets
 from brainseg.tasks.result import Placed, Result
 from brainseg.workflows.target_making import with_targets
 
@@ -48,11 +49,15 @@ def with_extras(
             masks = {k: pasted(p > 0.5, grid) for k, p in found.items() if k not in result.masks}
             result = result.without([], ["organ_not_drawn"]).including(masks, findings)
     with_oedema = preset_of(settings).with_oedema if settings else None
-    result = result.including({}, review_targets(result.structures, result.masks, with_oedema))
+    reviewed = review_targets(result.structures, result.masks, with_oedema)
+    result = result.without([], REVIEW_FINDINGS).including({}, reviewed)
     if planning:
         with steps.step("planning", 0.8, "Registering to the planning image"):
             findings = []
-            motion = register_to(planning.image, "planning image", image, result.anatomy, run)
+            if result.planning and result.planning.scan is planning:
+                motion = result.planning.from_reference
+            else:
+                motion = register_to(planning.image, "planning image", image, result.anatomy, run)
             if not (planning.series and result.reference.series):
                 message = (
                     "Only anatomy shows that the MR and the planning image are of one patient."

@@ -38,13 +38,13 @@ def check_writable(reference: Scan, planning: Scan | None, extras: Extras) -> No
             check_referable(scan.series)
 
 
-def check_replaceable(out: Path, reference: Scan, keeps_edits: bool, same_case: bool) -> None:
-    """An earlier result gives way only to one of the same patient, and edits never to a draft.
+def replaceable_record(out: Path, reference: Scan, same_case: bool) -> ResultRecord | None:
+    """That of an earlier result in `out`, which gives way only to one of the same patient.
 
     With `same_case`, a cohort's layout vouches for the patient where the files do not say.
     """
     if not (is_result_folder(out) and out / RECORD_FILE in listed_outputs(out, "segment")):
-        return
+        return None
     earlier = read_record(out)
     if (same_patient := is_same_patient(earlier, reference.header)) is None:
         if earlier.t1c_fingerprint:
@@ -58,10 +58,22 @@ def check_replaceable(out: Path, reference: Scan, keeps_edits: bool, same_case: 
         raise BrainSegError(
             f"{out} holds the result of another patient or exam. Choose another output folder."
         )
-    edited = [key for key, each in earlier.structures.items() if each.drawn_by == "person"]
-    if edited and not keeps_edits:
+    return earlier
+
+
+def check_edits_survive(out: Path, earlier: ResultRecord, new: ResultRecord) -> None:
+    """A person's structure gives way only to a person's, and clicks never to a plain draft."""
+    authors = {key: each.drawn_by for key, each in new.structures.items()}
+    is_corrected = not {"person", "clicks"}.isdisjoint(authors.values())
+    edited = [
+        key
+        for key, each in earlier.structures.items()
+        if (each.drawn_by == "person" and authors.get(key) != "person")
+        or (each.drawn_by == "clicks" and not is_corrected)
+    ]
+    if edited:
         raise BrainSegError(
-            f"{out} holds edited structures ({', '.join(edited)}), which a new draft would "
+            f"{out} holds edited structures ({', '.join(edited)}), which this run would "
             "replace. Choose another output folder."
         )
 

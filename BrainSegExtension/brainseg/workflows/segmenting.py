@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from brainseg.anatomy.lesions import delineate
@@ -120,7 +121,8 @@ def correct(
 ) -> Result:
     """Follow clicks on a result, without reading or aligning its exam again.
 
-    Earlier clicks hold. Targets whose sources change are made again. `result` stays as it is.
+    Earlier clicks hold. Targets whose sources change are made again, and a planning image or a
+    reformat gets the new structures. `result` stays as it is.
 
     Args:
         result: What `segment`, `plan` or `correct` returned.
@@ -142,13 +144,16 @@ def correct(
         task=result.task,
         inputs={},
         scans=result.scans,
+        planning=result.planning.scan if result.planning else None,
         out=out,
         device=result.device,
-        extras=extras,
-        keeps_edits=any(each.drawn_by == "person" for each in result.record.structures.values()),
+        extras=replace(
+            extras,
+            axial_reformat=extras.axial_reformat or result.axial is not None,
+            seg=extras.seg or (out is not None and Path(out, "seg.dcm").exists()),
+        ),
     )
-    unplaced = replace(result, planning=None, axial=None)
-    return run_pipeline(request, lambda _, run: with_clicks(unplaced, clicks, run), Steps(progress))
+    return run_pipeline(request, lambda _, run: with_clicks(result, clicks, run), Steps(progress))
 
 
 def _measured(

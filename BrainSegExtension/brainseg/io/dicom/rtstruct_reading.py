@@ -16,7 +16,7 @@ from brainseg.core import geometry, limits
 from brainseg.core.errors import BrainSegError
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid, image_of, resample
-from brainseg.core.polygons import fill_loops
+from brainseg.core.polygons import fill_loops, fill_outlines
 from brainseg.io.dicom.folder import check_same_patient
 from brainseg.io.dicom.series import DicomSeries
 
@@ -62,6 +62,7 @@ def read_rtstruct(
                 (
                     str(roi.get("ROIName") or f"ROI {roi.ROINumber}"),
                     loops_of.get(int(roi.ROINumber), []),
+                    any("XOR" in _kind(each) for each in contours.get(int(roi.ROINumber), [])),
                 )
                 for roi in listed
             ]
@@ -77,11 +78,14 @@ def read_rtstruct(
         )
 
     grid = Grid(series.size, series.to_patient)
-    all_loops = [loop for _, loops in rois for loop in loops]
+    all_loops = [loop for _, loops, _ in rois for loop in loops]
     on_these_slices = series.header.get("SeriesInstanceUID") in referenced_series(dataset)
-    for name, loops in rois:
+    for name, loops, is_xor in rois:
         if only is None or name in only:
-            yield name, _mask(name, loops, all_loops, grid, on_these_slices) if loops else None
+            yield (
+                name,
+                _mask(name, loops, is_xor, all_loops, grid, on_these_slices) if loops else None,
+            )
 
 
 def _contour_bytes(contour: Dataset) -> bytes:
@@ -89,8 +93,12 @@ def _contour_bytes(contour: Dataset) -> bytes:
     return bytes(contour.get_item(_CONTOUR_DATA).value or b"") if _CONTOUR_DATA in contour else b""
 
 
+def _kind(contour: Dataset) -> str:
+    return str(contour.get("ContourGeometricType"))
+
+
 def _closed_loops(contours: list[Dataset]) -> list[Matrix]:
-    closed = (c for c in contours if str(c.get("ContourGeometricType")).startswith("CLOSED"))
+    closed = (c for c in contours if _kind(c).startswith(("CLOSED", "INTERPOLATED")))
     numbers = (_contour_bytes(contour).strip(b"\0 ").split(b"\\") for contour in closed)
     return [
         np.asarray_chkfinite(values, float).reshape(-1, 3) for values in numbers if len(values) >= 9
@@ -107,7 +115,12 @@ def referenced_series(dataset: Dataset) -> set[str]:
 
 
 def _mask(
-    name: str, loops: list[Matrix], all_loops: list[Matrix], grid: Grid, on_these_slices: bool
+    name: str,
+    loops: list[Matrix],
+    is_xor: bool,
+    all_loops: list[Matrix],
+    grid: Grid,
+    on_these_slices: bool,
 ) -> sitk.Image:
     """Fill the loops on their own planes, then take each voxel from its nearest plane."""
     axes = _plane_axes(loops, grid)
@@ -141,8 +154,9 @@ def _mask(
     for loop in indices:
         planes[round(float(loop[:, 2].mean() - low[2]), 1)].append(loop[:, :2] - low[:2])
     solid = np.zeros(size[::-1], np.uint8)
+    fill = fill_loops if is_xor else fill_outlines
     for height, in_plane in planes.items():
-        solid[round(height)] |= fill_loops(in_plane, (size[1], size[0]))
+        solid[round(height)] |= fill(in_plane, (size[1], size[0]))
     if not on_these_slices:
         _bridge_thicker_planes(solid, sorted({round(height) for height in planes}), thickness)
     to_patient = np.linalg.inv(to_index) @ geometry.affine(np.eye(3), low)

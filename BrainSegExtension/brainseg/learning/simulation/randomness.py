@@ -43,7 +43,7 @@ class RandomSource:
 
     def same_each_time(self, options: Sequence[T]) -> T:
         """One of the options by the seed alone, so that all examples of a batch agree on it."""
-        return options[np.random.default_rng([*self._seed, 1]).integers(len(options))]
+        return options[int(np.random.default_rng([*self._seed, 1]).integers(len(options)))]
 
     def near(self, centre: Vector | Matrix, deviation: float | Vector) -> Matrix:
         spread = self._numbers.normal(size=3).clip(-2.5, 2.5)

@@ -116,7 +116,10 @@ def _descend(
     loss = loss_of(recipe, network, batch)
     optimiser.descend(loss, recipe.learning_rate * recipe.schedule(step, recipe.steps))
     if not math.isfinite(value := loss.item()):
-        raise BrainSegError(f"Training diverged at step {step + 1}. Lower the learning rate.")
+        raise BrainSegError(
+            f"Training diverged at step {step + 1}. Run it again to go on from its checkpoint. If "
+            "it diverges again, lower the learning rate."
+        )
     return value
 
 

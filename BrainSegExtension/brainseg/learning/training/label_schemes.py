@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from brainseg.core import geometry
+from brainseg.core.geometry import Matrix
+from brainseg.core.grids import index_to_patient
 from brainseg.learning.simulation.tissues import Tissue
 
 # Centroids in the standard frame: brainstem, fourth ventricle, then the left and right
@@ -41,6 +45,15 @@ class LabelScheme:
         for tissue, numbers in self.tissues.items():
             table[list(numbers)] = tissue
         return table
+
+
+def pose_of(labels: sitk.Image, scheme: LabelScheme) -> Matrix:
+    """From the standard frame to a label map's patient."""
+    numbers = sitk.GetArrayViewFromImage(labels).astype(int)
+    indices, values = np.argwhere(numbers)[:, ::-1], numbers[numbers != 0]
+    centroids = np.array([indices[np.isin(values, group)].mean(0) for group in scheme.landmarks])
+    places = geometry.apply(index_to_patient(labels), centroids)
+    return geometry.fit_similarity(LANDMARKS, places, LANDMARK_WEIGHTS)
 
 
 SYNTHSEG = LabelScheme(

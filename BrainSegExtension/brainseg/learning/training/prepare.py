@@ -60,14 +60,7 @@ def prepare(data: Path, pack: Path, kinds: Sequence[str]) -> None:
 
 def _head(labels: sitk.Image, scheme: LabelScheme) -> Record:
     numbers = sitk.GetArrayFromImage(labels).astype(int)
-    indices, values = np.argwhere(numbers)[:, ::-1], numbers[numbers != 0]
-    centroids = np.array([indices[np.isin(values, group)].mean(0) for group in scheme.landmarks])
-    to_patient = index_to_patient(labels)
-    pose = geometry.fit_similarity(
-        label_schemes.LANDMARKS,
-        geometry.apply(to_patient, centroids),
-        label_schemes.LANDMARK_WEIGHTS,
-    )
+    to_patient, pose = index_to_patient(labels), label_schemes.pose_of(labels, scheme)
     return {
         "tissues": scheme.tissue_table()[numbers],
         "organs": organ_labels(labels, scheme, pose),

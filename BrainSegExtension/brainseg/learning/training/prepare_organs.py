@@ -15,6 +15,8 @@ from brainseg.learning.simulation.tissues import Tissue
 from brainseg.learning.training.label_schemes import LabelScheme
 
 _PASSAGE_REACH_MM = 3.2
+# In the standard frame: the midbrain's top, its half width, and where the hypothalamus begins.
+_MIDBRAIN_TOP_MM, _MIDBRAIN_SIDE_MM, _MIDBRAIN_FRONT_MM = 25.0, 20.0, -17.0
 _ORGAN_OF_TISSUE = {
     Tissue.EYE: Organ.EYE,
     Tissue.NERVE: Organ.OPTIC_NERVE,
@@ -49,11 +51,18 @@ def organ_labels(labels: sitk.Image, scheme: LabelScheme, pose: Matrix) -> NDArr
         raise ValueError("a label map's left hemisphere lies on its right")
     organs[(organs == Organ.LEFT) & (distance_to(right) < distance_to(left))] = Organ.RIGHT
 
+    # The label maps count the peduncles as diencephalon. In radiotherapy they are brainstem.
+    diencephalon = numbered(scheme.diencephalon)
+    across, back, up = geometry.apply(np.linalg.inv(pose), grid.points()[diencephalon]).T
+    midbrain = (up < _MIDBRAIN_TOP_MM) & (abs(across) < _MIDBRAIN_SIDE_MM)
+    midbrain &= back > _MIDBRAIN_FRONT_MM
+    organs[diencephalon] = np.where(midbrain, Organ.BRAINSTEM, organs[diencephalon])
+
     white, brainstem = numbered(scheme.commissural), organs == Organ.BRAINSTEM
     passage = np.zeros_like(white)
     for first, second in (
         (white & (organs == Organ.LEFT), white & (organs == Organ.RIGHT)),
-        (numbered(scheme.diencephalon) | (tissues == Tissue.CEREBELLAR_WHITE), brainstem),
+        ((diencephalon & ~brainstem) | (tissues == Tissue.CEREBELLAR_WHITE), brainstem),
     ):
         to_first, to_second = distance_to(first), distance_to(second)
         touching = first & (to_second < 1.1 * max(grid.spacing))

@@ -31,6 +31,7 @@ class _Series:
     number: str
     description: str
     sequence: str | None
+    is_original: bool
     files: dict[Path, None] = field(default_factory=dict)
     slices: int = 0
 
@@ -105,7 +106,15 @@ def _note_series(
             )
         )
         sequence = sequence_named(folder.name) or found.sequence
-        new = _Series(uid, frame, found.modality, number, found.description, sequence)
+        new = _Series(
+            uid,
+            frame,
+            found.modality,
+            number,
+            found.description,
+            sequence,
+            "DERIVED" not in (header.get("ImageType") or ""),
+        )
         series = studies[patient_of(header)][study].setdefault(uid, new)
         series.slices += len(found.unsorted)
         series.files |= dict.fromkeys(item.path for item in found.unsorted)
@@ -137,6 +146,9 @@ def _sequences(
                     s for s in free if len(free) == 1 or s.uid in contoured and not s.sequence
                 ]
         found = [s for s in found if s.uid in contoured] or found
+        if name in ("t1", "t2", "flair") and name not in task.required and not pattern:
+            # Doubt about an optional sequence stops no run, and its contrast is checked later.
+            found = sorted(found, key=lambda s: (not s.is_original, -s.slices, s.uid))[:1]
         if len(found) > 1 or (not found and name in ("t1c", *task.required)):
             listing = "; ".join(f'{s.number} "{s.description}"' for s in found or series)
             raise BrainSegError(

@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from brainseg.core.errors import BrainSegError
-from brainseg.io.image_file import image_stem, read_image_file
+from brainseg.io.image_file import image_stem, read_label_map
 from brainseg.tasks.task import Task
 from brainseg.workflows.cases.case import Drawing, Picks
 
@@ -71,7 +71,7 @@ class Numbering:
 
 def _numbers_in(path: Path) -> set[float]:
     try:
-        labels = read_image_file(path)
+        labels = read_label_map(path)
     except BrainSegError:  # it is reported when its case is read
         return set()
     values = sitk.GetArrayViewFromImage(labels)

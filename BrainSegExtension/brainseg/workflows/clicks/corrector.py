@@ -79,9 +79,12 @@ class Corrector:
             change = self._to_add(layers, stroke, change, clicked)
         else:
             change = self._to_remove(layers, stroke, change, clicked)
-        change &= ~self._held(layers, standing, painted, clicked)
-        change |= clicked & (layers.now[key] != adds)
-        (layers.add if adds else layers.remove)(key, change)
+        held = self._held(layers.open_to(key, adds), layers, standing, painted, clicked)
+        change = (change & ~held) | (clicked & (layers.now[key] != adds))
+        if adds:
+            layers.add(key, change)
+        else:
+            layers.remove(key, change, held=held & ~change)
         return layers.changed()
 
     def _to_add(self, layers: Layers, stroke: Sequence[Click], change: Mask, clicked: Mask) -> Mask:
@@ -119,19 +122,21 @@ class Corrector:
 
     def _held(
         self,
+        changeable: Mapping[str, Mask],
         layers: Layers,
         earlier: Sequence[Click],
         painted: Mapping[str, sitk.Image],
         clicked: Mask,
     ) -> Mask:
-        """Earlier clicks and manual edits hold, except an edit that is itself clicked on."""
+        """Where a change would go against a click, or a manual edit that is not itself clicked."""
         held = layers.on_box(None)
-        for key in painted.keys() & layers.now.keys():
+        for key in painted.keys() & changeable.keys():
             edits = layers.on_box(painted[key])
-            held |= reduce(lambda rest, part: rest & ~part, parts_touching(edits, clicked), edits)
+            kept = reduce(lambda rest, part: rest & ~part, parts_touching(edits, clicked), edits)
+            held |= kept & changeable[key]
         for click in earlier:
-            if click.structure in layers.now:
-                held |= layers.ball(click.point, _CLICK_RADIUS_MM)
+            if click.structure in changeable:
+                held |= layers.ball(click.point, _CLICK_RADIUS_MM) & changeable[click.structure]
         return held
 
 
@@ -155,7 +160,10 @@ def relabelled(
     keys = [key, *filter(None, [new_key])]
     layers = Layers(task, masks, keys, grid, Grid.of(labels).corners)
     voxels = layers.on_box(labels == lesion.label)
-    layers.remove(key, voxels, as_tumour=new_key is None)
+    if key not in task.nested or new_key not in task.nested:
+        layers.remove(key, voxels, as_tumour=new_key is None)
+    elif (depth := task.nested.index(new_key)) > task.nested.index(key):
+        layers.remove(task.nested[depth - 1], voxels, as_tumour=False)
     if new_key:
         layers.add(new_key, voxels)
     return layers.changed()

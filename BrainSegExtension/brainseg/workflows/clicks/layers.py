@@ -66,16 +66,33 @@ class Layers:
         ball[np.ix_(*box)] = squared <= radius_mm**2
         return ball
 
-    def add(self, key: str, voxels: Mask) -> None:
+    def _reached_by_adding(self, key: str) -> tuple[set[str], set[str]]:
+        """The structures that gain the voxels, and those that lose them."""
         nested, hollow = self._task.nested, self._task.hollow
         around = nested[nested.index(key) :] if key in nested else [key]
         displaced = nested if key == hollow else [hollow] if key in nested else []
-        for name in self.now.keys() & around:
+        return self.now.keys() & around, self.now.keys() & displaced
+
+    def open_to(self, key: str, adds: bool) -> dict[str, Mask]:
+        """For each structure that adding or removing can change, the voxels where it would."""
+        if adds:
+            gaining, losing = self._reached_by_adding(key)
+        else:
+            nested = self._task.nested
+            within = nested[: max(nested.index(key) + 1, 2)] if key in nested else [key]
+            gaining, losing = set(), self.now.keys() & within
+        return {name: self.now[name] != (name in gaining) for name in gaining | losing}
+
+    def add(self, key: str, voxels: Mask) -> None:
+        gaining, losing = self._reached_by_adding(key)
+        for name in gaining:
             self.now[name] |= voxels
-        for name in self.now.keys() & displaced:
+        for name in losing:
             self.now[name] &= ~voxels
 
-    def remove(self, key: str, voxels: Mask, as_tumour: bool = True) -> None:
+    def remove(
+        self, key: str, voxels: Mask, as_tumour: bool = True, held: Mask | None = None
+    ) -> None:
         """What is taken from the innermost structure is no tumour, and so leaves the next too."""
         nested = self._task.nested
         within = nested[: nested.index(key) + 1] if key in nested else [key]
@@ -87,7 +104,8 @@ class Layers:
                 is_spent = (
                     not (part & self.now[key]).any() and (part & voxels).sum() > 0.2 * part.sum()
                 )
-                self.now[nested[1]] &= ~(part if is_spent else voxels)
+                is_wanted = held is not None and (part & held).any()
+                self.now[nested[1]] &= ~(part if is_spent and not is_wanted else voxels)
 
     def changed(self) -> dict[str, sitk.Image]:
         """On the whole grid."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from brainseg.anatomy.other_image import register_to
 from brainseg.core.errors import BrainSegError
+from brainseg.core.extras import Extras
 from brainseg.core.geometry import Matrix
 from brainseg.core.progress import ProgressCallback, Steps
 from brainseg.core.sources import StrPath
@@ -22,6 +23,7 @@ from brainseg.workflows.followup.matching import SPECK_CM3, measure_visits
 from brainseg.workflows.followup.visits import Course, Exam, Visit, read_visit
 
 _NO_PICKS = Picks()
+_DRAW_NO_LESION = ("organs", "refiner")  # by themselves
 
 
 def followup(
@@ -33,6 +35,8 @@ def followup(
     device: str = "auto",
     picks: Picks = _NO_PICKS,
     name_patient: bool = False,
+    dates_confirmed: bool = False,
+    contrast_confirmed: bool = False,
     progress: ProgressCallback | None = None,
 ) -> Course:
     """Measure each of one patient's lesions at each date.
@@ -45,6 +49,8 @@ def followup(
         device: "auto", "cpu", "cuda" or "mps".
         picks: How to find the series, and whether the patient was operated on.
         name_patient: Puts the patient's name and ID on the page.
+        dates_confirmed: Accepts an exam whose images were taken over 30 days from its T1c.
+        contrast_confirmed: Says that contrast agent was given, even if none shows.
         progress: Is told the share done and what happens now.
 
     Raises:
@@ -55,6 +61,7 @@ def followup(
         >>> course.measurements[-1].change_from_first_percent
     """
     declared, steps, visits = get_task(task), Steps(progress), []
+    confirmed = Extras(dates_confirmed=dates_confirmed, contrast_confirmed=contrast_confirmed)
     if len(exams) < 2:
         raise BrainSegError("A follow-up needs at least two exams or results.")
     with nullcontext() if out is None else replacing_folder(Path(out), "followup") as folder:
@@ -62,7 +69,7 @@ def followup(
             steps.report(0.8 * number / len(exams), f"Measuring exam {number + 1}")
             try:
                 dated = exam if isinstance(exam, Exam) else Exam(exam)
-                visits.append(read_visit(declared, dated, model, picks, device))
+                visits.append(read_visit(declared, dated, model, picks, device, confirmed))
             except BrainSegError as error:
                 raise type(error)(f"Exam {number + 1}: {error}") from error
         check_same_patient({f"exam {n}": v.header for n, v in enumerate(visits, 1) if v.header})
@@ -141,7 +148,10 @@ def _notes(visits: list[Visit]) -> list[str]:
             f"Slices are {min(slices):.1f} to {max(slices):.1f} mm apart, which by itself can "
             "change a volume."
         )
-    drafters = {tuple(visit.record.drafters) for visit in visits}
+    drafters = {
+        tuple(each for each in visit.record.drafters if each.name not in _DRAW_NO_LESION)
+        for visit in visits
+    }
     if len(drafters) > 1:
         notes.append("Different models drew these contours, which by itself can change a volume.")
     return notes

@@ -10,6 +10,7 @@ from pydicom import Dataset
 
 from brainseg.core.dates import date_in, parse_date
 from brainseg.core.errors import BrainSegError
+from brainseg.core.extras import Extras
 from brainseg.core.geometry import Matrix
 from brainseg.core.record import ResultRecord
 from brainseg.core.sources import ImageSource, StrPath, paths_of
@@ -36,6 +37,7 @@ class Exam:
         source: A T1c, an exam's folder, its inputs by sequence, or a result folder.
         date: When it was taken. Without it, DICOM must say.
         masks: Structures by name, to measure on the T1c instead of segmenting it.
+        same_frame: Says that `masks` on another grid lie in the T1c's frame of reference.
 
     Example:
         >>> brainseg.Exam("t1c.nii.gz", "2024-03-01")
@@ -44,6 +46,7 @@ class Exam:
     source: ImageSource | Mapping[str, ImageSource]
     date: datetime.date | str | None = None
     masks: Mapping[str, sitk.Image] | Contours | None = None
+    same_frame: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,9 @@ class Visit:
         return self.record.pose
 
 
-def read_visit(task: Task, exam: Exam, model: StrPath | None, picks: Picks, device: str) -> Visit:
+def read_visit(
+    task: Task, exam: Exam, model: StrPath | None, picks: Picks, device: str, extras: Extras
+) -> Visit:
     source, given = exam.source, exam.date
     given = parse_date(given) if isinstance(given, str) else given
     path = None if isinstance(source, Mapping) else next(iter(paths_of([source])), None)
@@ -73,11 +78,22 @@ def read_visit(task: Task, exam: Exam, model: StrPath | None, picks: Picks, devi
     if not given and not isinstance(t1c := inputs["t1c"], sitk.Image) and image_file_in(t1c):
         raise BrainSegError(_UNDATED)
     if isinstance(contours := exam.masks, Contours):
-        result = plan_request(Request(task=task, inputs=inputs, device=device), lambda *_: contours)
+        result = plan_request(
+            Request(task=task, inputs=inputs, device=device, extras=extras), lambda *_: contours
+        )
     elif contours:
-        result = plan(task.key, inputs["t1c"], contours, device=device)
+        result = plan(
+            task.key,
+            inputs["t1c"],
+            contours,
+            device=device,
+            same_frame=exam.same_frame,
+            extras=extras,
+        )
     else:
-        result = segment(task.key, inputs, model=model, device=device, operated=picks.operated)
+        result = segment(
+            task.key, inputs, model=model, device=device, operated=picks.operated, extras=extras
+        )
     header = result.reference.header
     return Visit(given or _study_date(header), result.masks, result.record, header, result)
 

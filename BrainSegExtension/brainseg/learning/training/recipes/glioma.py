@@ -21,7 +21,8 @@ from brainseg.networks.card import ModelCard
 from brainseg.tasks.glioma.inputs import glioma_input
 
 # Small patches show more lesions a second, and large ones teach what lies around them.
-_PATCHES = [(48, 48, 48)] * 4 + [(64, 64, 48), (64, 64, 48), (80, 80, 32)]
+# None may be 32 deep: on a CPU, bfloat16 gives wrong gradients where a level has only two slices.
+_PATCHES = [(48, 48, 48)] * 4 + [(64, 64, 48)] * 3
 GLIOMA_PACK_KINDS = ("label-map", "scan", "glioma", "whole-head")
 GLIOMA_CREDIT = (
     "Real unoperated gliomas from BraTS 2018, 2020 and 2021 (Menze et al. 2015; Bakas et al. 2017, "
