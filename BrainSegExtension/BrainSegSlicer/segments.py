@@ -119,6 +119,8 @@ def refill(node: Node, segment_id: str, labelmap: Any) -> None:
     if labelmap.IsEmpty():
         shown_in_3d = node.GetSegmentation().ContainsRepresentation("Closed surface")
         node.GetSegmentation().ClearSegment(segment_id)  # this drops every segment's surface
+        cleared = node.GetSegmentation().GetSegment(segment_id).GetRepresentation(_LABELMAP)
+        cleared.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)  # an empty one needs a type too
         if shown_in_3d:
             node.CreateClosedSurfaceRepresentation()
         return

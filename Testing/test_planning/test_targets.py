@@ -106,7 +106,8 @@ def test_a_ctv_stops_at_the_dura_and_crosses_the_callosum(head):
     places = np.argwhere(parasagittal & (to_callosum < 10) & (labels == 2))
     ctv, _, _ = ctv_around(image, places[places[:, 1].argmin()])
     assert (ctv & (labels == 41)).sum() > 500
-    assert to_callosum[ctv & (labels == 41)].max() < 22
+    # The margin, the 2 mm that a path on a grid is allowed, and half a voxel's diagonal.
+    assert to_callosum[ctv & (labels == 41)].max() < 20 + 2 + 1
 
 
 def test_organs_of_heads_kept_out_of_training(head):
@@ -116,6 +117,7 @@ def test_organs_of_heads_kept_out_of_training(head):
     # The label maps give the peduncles, in front of their brainstem's top, to the ventral DC.
     top, diencephalon = np.argwhere(labels == 16)[:, 0].max(), np.isin(labels, (28, 60))
     peduncles = diencephalon & (np.arange(len(labels)) < top - 4)[:, None, None]
+    peduncles &= ndimage.binary_dilation(labels == 16, iterations=12)  # not the hypothalamus
     assert peduncles.sum() > 300 and array(result.masks["brainstem"])[peduncles].mean() > 0.7
     for key, truth in {
         "brainstem": (labels == 16) | peduncles,
