@@ -24,9 +24,10 @@ _WHOLE_NAMES = {
 _DERIVED = (
     r"\b(sub\w*|d ?t1|delta|mip|adc|fa|colfa|trace\w*|tensor b0|r?cb[vf]|mtt|ttp|mask|seg|label)\b"
 )
-_OTHER = r"t2 ?(star|ffe|gre|fl2d)|\b(swi|swan|hemo|tof|loc|localizer|localiser|scout|survey)\b"
+_OTHER = r"\b(swi|swan|hemo|tof|loc|localizer|localiser|scout|survey)\b"
 _MAP = r"(\d+ )?(dti )?([pq])( map)?"
 _T1 = r"t1|mp ?rage|spgr|bravo|\bvibe\b"
+_T2_STAR = r"t2 ?(star|ffe|gre|fl2d)"
 _T2 = r"t2|\bciss\b|fiesta"
 # These speak of the treatment or the place, not of the injection.
 _BESIDE_THE_POINT = r"\b(pre|post) ?(op|surg|srs|rt|gk|scan|fossa|treat|tx)\w*|posterior"
@@ -77,4 +78,4 @@ def guess_sequence(description: str, contrast_agent: bool = False) -> str | None
         return "t1c" if after and not (minus or re.search(_BEFORE_CONTRAST, words)) else "t1"
     if re.search(rf"flair|({_FLAIR})\b|dark ?fluid|da fl", words):
         return "flair"
-    return "t2" if re.search(_T2, words) else None
+    return "t2" if re.search(_T2, words) and not re.search(_T2_STAR, words) else None

@@ -92,7 +92,7 @@ GLIOMA: Recipe[Pack] = Recipe(
     _example,
     _loss,
     pack_kinds=GLIOMA_PACK_KINDS,
-    steps=7000,
+    steps=5300,
     batch_size=5,
     learning_rate=2e-3,
     optimiser="muon",

@@ -116,7 +116,7 @@ REFINER: Recipe[Pack] = Recipe(
     _example,
     _loss,
     pack_kinds=(*GLIOMA.pack_kinds, "shape"),
-    steps=2600,
+    steps=2200,
     batch_size=6,
     learning_rate=1.5e-3,
     optimiser="muon",
