@@ -93,7 +93,9 @@ def test_the_choice_from_an_exam_folder_is_shown_asked_for_or_overruled(tmp_path
             series, lambda dataset, _, number=number: setattr(dataset, "SeriesNumber", number)
         )
     segment = ["segment", "cavity", "--exam", str(exam), "--out", str(tmp_path / "out")]
-    assert main(segment) == 1
+    assert main(segment) == 0  # the FLAIR is optional here, and GBM-DTI needs it
+    assert "FLAIR: series" in capsys.readouterr().out
+    assert main(["segment", "gbm-dti", *segment[2:]]) == 1
     assert '2 "FLAIR ax"; 3 "FLAIR cor"' in capsys.readouterr().err
     for choice in (["--series", "flair=3"], ["--flair", str(exam / "3")]):
         assert main([*segment, *choice]) == 0
