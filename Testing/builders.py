@@ -14,6 +14,7 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 from pydicom.uid import generate_uid
+from scipy import ndimage
 
 from brainseg.io.dicom.mr_writing import write_mr_series
 from brainseg.io.dicom.objects import item
@@ -164,3 +165,12 @@ def edit_mask(path, change):
 
 def holds(outer, inner):
     return not sitk.GetArrayFromImage((inner != 0) > on_grid_of(inner, outer != 0)).any()
+
+
+def pinholes(mask, largest_mm2=12):
+    """How many small holes its slices have."""
+    count, pixel_mm2 = 0, np.prod(mask.GetSpacing()[:2])
+    for plane in (plane for plane in sitk.GetArrayFromImage(mask) != 0 if plane.any()):
+        labels, _ = ndimage.label(ndimage.binary_fill_holes(plane) & ~plane)
+        count += (np.bincount(labels.ravel())[1:] * pixel_mm2 <= largest_mm2).sum()
+    return count

@@ -4,9 +4,7 @@ import argparse
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import reduce
 from itertools import permutations, product
-from operator import or_
 from pathlib import Path
 
 import numpy as np
@@ -15,27 +13,18 @@ import torch
 
 import brainseg
 from brainseg.anatomy.atlas import Organ
-from brainseg.core import geometry
-from brainseg.core.grids import Grid, image_of, in_lps_order, resample
+from brainseg.core.grids import Grid, image_of, resample
 from brainseg.core.masks import volume_cm3
 from brainseg.core.sources import ImageSource
 from brainseg.io.image_file import read_image_file
 from brainseg.io.scan import read_scans
-from brainseg.learning.evaluation import simulated_cavities, simulated_schwannomas
-from brainseg.learning.evaluation.metrics import dice
+from brainseg.learning.evaluation import simulated_cavities, simulated_organs, simulated_schwannomas
+from brainseg.learning.evaluation.metrics import compare, dice
 from brainseg.learning.evaluation.variations import VARIATIONS
-from brainseg.learning.simulation.canvas import Canvas
 from brainseg.learning.simulation.heads import STORED_PASSAGE
 from brainseg.learning.simulation.pack import Pack
-from brainseg.learning.simulation.randomness import RandomSource
-from brainseg.learning.simulation.scanner import acquire
-from brainseg.learning.simulation.whole_head import paint_head
 from brainseg.learning.training.label_schemes import MUSE, pose_of
 from brainseg.learning.training.prepare_organs import organ_labels
-from brainseg.networks.card import BUNDLED_MODELS
-from brainseg.networks.device import Runner
-from brainseg.networks.model import load_model
-from brainseg.planning.organs import find_organs
 from real_data import NO_SCHWANNOMA_EXAM, SCHWANNOMA_EXAM, unpacked
 
 
@@ -128,18 +117,8 @@ def simulated_cavity_scores(pack: Pack) -> None:
 
 
 def organ_masks(image: sitk.Image) -> dict[str, sitk.Image]:
-    """As the product draws them, and the two that it does not offer."""
-    result = brainseg.plan(
-        "cavity", image, {"core": image * 0}, extras=brainseg.Extras(organs=True)
-    )
-    model, run = load_model(BUNDLED_MODELS / "organs"), Runner(torch.device("cpu"))
-    organs = find_organs(in_lps_order(image), result.anatomy, model, run)
-    masks = dict(result.masks)
-    masks["eyes"] = reduce(or_, (masks.get(key, masks["core"]) for key in ("eye_l", "eye_r")))
-    for organ in (Organ.OPTIC_NERVE, Organ.CHIASM):
-        probability = image_of(organs.probabilities[organ], organs.grid.to_patient)
-        masks[organ.name.lower()] = resample(probability, Grid.of(image)) > 0.5
-    return masks
+    extras = brainseg.Extras(organs=True)
+    return brainseg.plan("cavity", image, {"core": image * 0}, extras=extras).masks
 
 
 def show_means(scores: Mapping[str, list[float]]) -> None:
@@ -161,28 +140,25 @@ def real_organs(data: Path, _: Path) -> None:
         brainstem = image_of(
             (organs == Organ.BRAINSTEM).astype("uint8"), Grid.of(labels).to_patient
         )
-        for key, truth in (("brain", labels > 0), ("brainstem", brainstem)):
-            scores[key].append(dice(masks[key], truth))
+        truths = {"brain": labels > 0, "brainstem": brainstem}
+        truths |= {"hippocampus_l": labels == 48, "hippocampus_r": labels == 47}
+        for key, truth in truths.items():
+            scores[key].append(dice(masks.get(key, truth * 0), truth))
+        print(case.name, {key: round(volume_cm3(mask), 2) for key, mask in masks.items()})
     show_means(scores)
 
 
 def simulated_organ_scores(pack: Pack) -> None:
-    scores = defaultdict(list)
-    of_key = {
-        "brain": list(Organ)[Organ.FLUID :], "brainstem": [Organ.BRAINSTEM], "eyes": [Organ.EYE],
-        "optic_nerve": [Organ.OPTIC_NERVE], "chiasm": [Organ.CHIASM],
-    }  # fmt: skip
-    for seed, head in enumerate(5 * pack.label_maps):
-        random, size = RandomSource((5, seed), pack.device), (180, 220, 190)
-        pose = geometry.affine(random.rotation(6), (0, -10, 25))
-        canvas, to_patient = Canvas.centred(size, (1, 1, 1), pose, random), np.eye(4)
-        image = acquire(paint_head(head, canvas, t1_share=1)[0], canvas, random.uniform(1, 2))
-        masks = organ_masks(image_of(image.numpy(), to_patient))
-        labels = (head.labels(canvas, head.organs) % STORED_PASSAGE).numpy()
-        for key, organs in of_key.items():
-            truth = image_of(np.isin(labels, organs).astype(np.uint8), to_patient)
-            scores[key].append(dice(masks.get(key, truth * 0), truth))
+    """An organ that was left out counts as Dice 0."""
+    scores, near = defaultdict(list), defaultdict(list)
+    for image, truths in simulated_organs.simulated_exams(pack):
+        masks = organ_masks(image)
+        for key, truth in truths.items():
+            kind, mask = key.removesuffix("_l").removesuffix("_r"), masks.get(key, truth * 0)
+            scores[kind].append(dice(mask, truth))
+            near[kind].append(compare(mask, truth, 2.0).surface_dice if key in masks else 0)
     show_means(scores)
+    print("Share of the surface within 2 mm:", {k: round(np.mean(v), 3) for k, v in near.items()})
 
 
 REAL = {

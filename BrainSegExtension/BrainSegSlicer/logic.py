@@ -33,6 +33,7 @@ from BrainSegSlicer.protocol import (
     ExportContent,
     Extend,
     FollowUp,
+    LoadContours,
     SaveCase,
     Send,
     Standing,
@@ -90,20 +91,50 @@ class TaskLogic(ClickLogic):
         shared_worker().kept_exam = None
         return job
 
+    def loadContours(self, path: str | Path) -> Job:
+        """Make a new draft of an RTSTRUCT or SEG on the chosen MR, or on its planning image."""
+        sources = self._inputs()
+        name = self.task.reference_among(sources)
+        if not (name in sources and (files := volumes.dicom_files(volume := sources[name]))):
+            raise BrainSegError("Choose the MR that the contours belong to, loaded from DICOM.")
+        ensure_packages()
+        planning, sent = self.planningVolume(), volumes.local_voxels(volume)
+        placement = segments.Placement.on_lattice(sent.to_lps)
+        request = LoadContours(
+            task=self.task.key,
+            path=str(Path(path).resolve()),
+            volume=sent,
+            files=files,
+            planning_files=volumes.dicom_files(planning) if planning else [],
+            device=self.options.device,
+            dates_confirmed=self.options.dates_confirmed,
+        )
+
+        def finish(answer: Draft) -> Node:
+            if not all(slicer.mrmlScene.IsNodePresent(each) for each in sources.values()):
+                raise BrainSegError("An input volume was removed while the contours were read.")
+            if not np.allclose(volumes.ijk_to_ras(volume), placement.grid_to_ras):
+                raise BrainSegError("The volume was moved while the contours were read.")
+            node = drafts.create_draft(self.task, sources, placement, answer, secrets.token_hex(8))
+            self.setSegmentation(node)
+            return node
+
+        return shared_worker().submit(request, finish)
+
     def makeTargets(self) -> Job:
         """Add the GTV, CTV and PTV, or make them again. Any that was edited is kept."""
-        return self._extend(self.options.extras)
+        return self._extend(self.options.extras_for(self.task))
 
     def addOrgans(self) -> Job:
         return self._extend(Extras(organs=True))
 
     def _extend(self, extras: Extras) -> Job:
-        self.task.check_extras(extras)
+        self.task.checked_extras(extras)
         node, sources = self._result()
         ensure_packages()
         volume, state = sources["t1c"], outlines.state_of(node, self.task)
         if not extras.targets:
-            outlines.check_targets_are_fresh(node, self.task)
+            outlines.check_targets_are_fresh(node, self.task, prvs_too=False)
         request = Extend(self._in_world(node, volume), extras.target_settings, extras.organs)
         placement = outlines.placement_for(node, volume, request.standing.volume)
 

@@ -6,6 +6,7 @@ from typing import Any
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import Extras
 from brainseg.core.names import yes_or_no
+from brainseg.tasks.task import Task
 from BrainSegSlicer.volumes import Node
 
 _FIELDS = {
@@ -22,7 +23,7 @@ class Options:
     model: str = ""
     device: str = "auto"
     export_route: str = "auto"
-    targets: str = "estro-eano"
+    targets: str = ""
     ctv_margin_mm: float | None = None
     ptv_margin_mm: float | None = None
     dti_guided: bool = False
@@ -42,11 +43,10 @@ class Options:
         value = getattr(self, _FIELDS[name])
         return "" if value is None else str(value)
 
-    @property
-    def extras(self) -> Extras:
-        """The options for the targets."""
+    def extras_for(self, task: Task) -> Extras:
+        """The options for the targets. Until a guideline is chosen, it is the task's first."""
         return Extras(
-            targets=self.targets,
+            targets=self.targets or next(iter(task.presets), None),
             ctv_margin_mm=self.ctv_margin_mm,
             ptv_margin_mm=self.ptv_margin_mm,
             dti_guided=self.dti_guided,

@@ -12,6 +12,7 @@ from brainseg.core.structures import (
     STRUCTURES,
     Structure,
     gross_among,
+    prv_parts,
     structure_for,
     usual_interpreted_type,
 )
@@ -74,16 +75,21 @@ def state_of(node: Node, task: Task) -> dict[str, str]:
 
 
 def has_every_target(node: Node, task: Task) -> bool:
-    made = {key for key, each in records.record_of(node).structures.items() if each.made_from}
+    made = {key for key, each in records.record_of(node).structures.items() if each.settings}
     return made <= {structure.key for structure in structures_by_segment(node, task).values()}
 
 
-def check_targets_are_fresh(node: Node, task: Task) -> None:
+def check_targets_are_fresh(node: Node, task: Task, prvs_too: bool = True) -> None:
     gross = [s.key for s in gross_among(list(structures_by_segment(node, task).values()))]
-    if records.record_of(node).stale_targets(state_of(node, task), gross):
+    stale = records.record_of(node).stale_targets(state_of(node, task), gross)
+    if not all(map(prv_parts, stale)):
         raise BrainSegError(
             "A structure has been changed since the targets were made from it. Click Make "
             "targets again; a target that you edited is kept."
+        )
+    if prvs_too and any(records.algorithm(node, key) == "AUTOMATIC" for key in stale):
+        raise BrainSegError(
+            "An organ has been changed since its PRV was made. Click Add organs at risk again."
         )
 
 
@@ -130,10 +136,15 @@ def take_in(node: Node, task: Task, placement: segments.Placement, answer: Draft
     untouched = {
         key: each
         for key, each in record.structures.items()
-        if each.checksum == now.get(key) and structure_for(key).role != "target"
+        if each.checksum == now.get(key) and structure_for(key).role not in ("target", "organ")
     }
     structures = made.structures | untouched
-    records.set_record(node, replace(record, structures=structures, findings=made.findings))
+    records.set_record(
+        node,
+        replace(
+            record, structures=structures, findings=made.findings, proximities=made.proximities
+        ),
+    )
 
 
 def check_one_patient(*nodes: Node) -> None:

@@ -86,6 +86,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.cancelButton.connect("clicked()", self.logic.cancel)
         ui.editButton.connect("clicked()", self._on_edit)
         ui.exportButton.connect("clicked()", self._on_export)
+        ui.loadContoursButton.connect("clicked()", self._on_load_contours)
         ui.reportButton.connect("clicked()", self._on_report)
         ui.saveCaseButton.connect("clicked()", self._on_save_case)
 
@@ -191,6 +192,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.reasonLabel.text = reason or ""
         ui.reasonLabel.visible = bool(reason)
         ui.segmentButton.enabled = not (reason or busy)
+        ui.loadContoursButton.enabled = not busy
         ui.progressBar.visible = ui.cancelButton.visible = busy
         for button in (ui.editButton, ui.exportButton, ui.reportButton, ui.saveCaseButton):
             button.enabled = bool(logic.segmentation()) and not busy
@@ -243,6 +245,10 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             if found
             else "Nothing was found."
         )
+
+    def _on_load_contours(self) -> None:
+        if path := qt.QFileDialog.getOpenFileName(self.parent, "Choose an RTSTRUCT or a SEG"):
+            self._start(partial(self.logic.loadContours, path), self._segmented)
 
     def _on_edit(self) -> None:
         self._guarded(

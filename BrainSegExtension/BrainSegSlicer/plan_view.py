@@ -21,14 +21,17 @@ class PlanView:
         self._ui, self._logic, self._start = ui, logic, start
         self._showing = False
         self._followed: Node | None = None
-        for preset in PRESETS.values():
+        presets = [PRESETS[key] for key in logic.task.presets]
+        for preset in presets:
             ui.presetChooser.addItem(preset.title)
-        ui.marginsBox.visible = logic.task.has_targets
+            ui.ptvSpinBox.maximum = preset.largest_ptv_margin_mm
+        ui.marginsBox.visible = bool(presets)
+        ui.ctvSpinBox.visible = ui.ctvSpinBoxCaption.visible = any(p.has_ctv for p in presets)
         ui.dtiCheckBox.visible = "p" in logic.task.sequences
         ui.followUpTable.visible = False
         ui.presetChooser.connect("activated(int)", self._on_preset)
-        for spin_box in (ui.ctvSpinBox, ui.ptvSpinBox):
-            spin_box.connect("valueChanged(double)", self._on_margin)
+        ui.ctvSpinBox.connect("valueChanged(double)", self._on_ctv_margin)
+        ui.ptvSpinBox.connect("valueChanged(double)", self._on_ptv_margin)
         for name in _TICKS.values():
             getattr(ui, name).connect("clicked()", self._on_tick)
         ui.destinationEdit.connect("textEdited(QString)", self._on_destination)
@@ -42,7 +45,7 @@ class PlanView:
         ui, logic = self._ui, self._logic
         self._showing = True
         try:
-            if preset := logic.options.extras.preset:
+            if preset := logic.options.extras_for(logic.task).preset:
                 ui.presetChooser.setCurrentText(preset.title)
                 ui.ctvSpinBox.value, ui.ptvSpinBox.value = (
                     preset.ctv_margin_mm,
@@ -66,16 +69,19 @@ class PlanView:
     def _on_preset(self, index: int) -> None:
         with slicer.util.NodeModify(self._logic.getParameterNode()):
             for name, value in (
-                ("targets", list(PRESETS)[index]),
+                ("targets", self._logic.task.presets[index]),
                 ("ctvMargin", ""),
                 ("ptvMargin", ""),
             ):
                 self._logic.setOption(name, value)
 
-    def _on_margin(self, _value: float) -> None:
+    def _on_ctv_margin(self, value: float) -> None:
         if not self._showing:
-            self._logic.setOption("ctvMargin", self._ui.ctvSpinBox.value)
-            self._logic.setOption("ptvMargin", self._ui.ptvSpinBox.value)
+            self._logic.setOption("ctvMargin", value)
+
+    def _on_ptv_margin(self, value: float) -> None:
+        if not self._showing:
+            self._logic.setOption("ptvMargin", value)
 
     def _on_tick(self) -> None:
         for option, name in _TICKS.items():

@@ -125,6 +125,19 @@ class Relabel(Request[Masks]):
     new_key: str | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class LoadContours(Request[Draft]):
+    """`volume` lies where its DICOM `files` put it."""
+
+    task: str
+    path: str
+    volume: Voxels
+    files: list[str]
+    planning_files: list[str]
+    device: str
+    dates_confirmed: bool
+
+
 @dataclass(frozen=True)
 class Extend(Request[Draft]):
     standing: Standing

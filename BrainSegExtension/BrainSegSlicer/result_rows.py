@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from brainseg.core.findings import Finding, Point
+from brainseg.core.proximity import proximity_lines
 from brainseg.core.record import Lesion, ResultRecord
 from brainseg.tasks.task import Task
 from BrainSegSlicer import drafts, outlines, records, segments
@@ -53,6 +54,7 @@ def rows_of_draft(node: Node, task: Task) -> list[Row]:
         Row(task.measure_titles[name], f"{cm3:.2f} cm³, as drafted")
         for name, cm3 in record.measures.items()
     ]
+    rows += _proximity_rows(node, record, task)
     edited = {s.key: each for each, s in structures.items() if s.algorithm != "AUTOMATIC"}
     for finding in {finding.message: finding for finding in record.findings}.values():
         if not (
@@ -61,6 +63,18 @@ def rows_of_draft(node: Node, task: Task) -> list[Row]:
             title = "Candidate" if finding.is_candidate else "Review"
             rows.append(Row(title, finding.message, finding.place_lps_mm, finding=finding))
     return rows
+
+
+def _proximity_rows(node: Node, record: ResultRecord, task: Task) -> list[Row]:
+    """No figure stays on show once its target or its organ has changed."""
+    if not record.proximities:
+        return []
+    now = outlines.state_of(node, task)
+    changed = {key for key, each in record.structures.items() if each.checksum != now.get(key)}
+    if any(changed & {each.target, each.organ} for each in record.proximities):
+        return [Row("Organs near", "Click Make targets to measure them again.")]
+    lines = proximity_lines(record.proximities)
+    return [Row(f"Organs near the {target}", text) for target, text in lines.items()]
 
 
 def _lesions(node: Node, record: ResultRecord, key: str, voxels: Voxels) -> list[Lesion]:

@@ -35,8 +35,9 @@ class ResultView:
         self._show_lesion_actions()
 
         # A tick vouches for one state of one segment, and must never carry over to the next.
-        ticked = self.reviewed() if node is self._node else []
-        self._node, self._checksums = node, {key: records.checksum(node, key) for key in keys}
+        now = {key: records.checksum(node, key) for key in keys}
+        ticked = self._ticked(now) if node is self._node else []
+        self._node, self._checksums = node, now
         self._review_list.clear()
         for row, (key, name) in enumerate(zip(keys, names, strict=True)):
             self._review_list.addItem(name)
@@ -108,9 +109,12 @@ class ResultView:
 
     def reviewed(self) -> list[str]:
         present = segments.segment_ids(self._node) if self._node else []
+        return self._ticked({key: records.checksum(self._node, key) for key in present})
+
+    def _ticked(self, now: dict[str, str]) -> list[str]:
         return [
             key
             for row, (key, checksum) in enumerate(self._checksums.items())
             if self._review_list.item(row).checkState() == qt.Qt.Checked
-            if key in present and records.checksum(self._node, key) == checksum
+            and now.get(key) == checksum
         ]

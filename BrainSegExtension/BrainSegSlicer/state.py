@@ -1,5 +1,6 @@
 """What the user has chosen in a module: its volumes, options and draft."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -80,7 +81,8 @@ class TaskState(ScriptedLoadableModuleLogic):
         return Options.of(self.getParameterNode())
 
     def option(self, name: str) -> str:
-        return self.options.text_of(name)
+        preset = self.options.extras_for(self.task).targets
+        return replace(self.options, targets=preset or "").text_of(name)
 
     def setOption(self, name: str, value: object) -> None:
         """docs/slicer.md lists the options. None restores the default."""

@@ -15,6 +15,7 @@ from brainseg.core.extras import Extras
 from brainseg.core.grids import Grid, placed, resample
 from brainseg.core.progress import ProgressCallback
 from brainseg.core.record import ResultRecord
+from brainseg.io.dicom.contour_files import contour_file_at
 from brainseg.io.dicom.folder import find_series
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.identity import drawn_on
@@ -26,7 +27,7 @@ from brainseg.reports.result_page import write_report
 from brainseg.tasks.registry import get_task
 from brainseg.tasks.result import Result
 from brainseg.workflows import pipeline
-from brainseg.workflows.adopting import Contours, plan_request
+from brainseg.workflows.adopting import Contours, plan, plan_request
 from brainseg.workflows.convert import export_contours
 from brainseg.workflows.followup.run import followup
 from brainseg.workflows.followup.table import lesion_title, rows_of
@@ -42,6 +43,7 @@ from BrainSegSlicer.protocol import (
     FollowUp,
     Growth,
     Lines,
+    LoadContours,
     Relabel,
     SaveCase,
     Send,
@@ -89,6 +91,30 @@ def _own_record(result: Result, request: protocol.Segment) -> ResultRecord:
     return replace(record, drawn_on=place, t1c_fingerprint=fingerprint(image))
 
 
+def _load_contours(request: LoadContours, progress: ProgressCallback) -> Draft:
+    if not contour_file_at(Path(request.path)):
+        raise BrainSegError(f"{request.path} is neither an RTSTRUCT nor a DICOM Segmentation.")
+    _check_unmoved(image_from(request.volume), read_series(request.files))
+    extras = Extras(
+        planning_image=request.planning_files or None, dates_confirmed=request.dates_confirmed
+    )
+    result = plan(
+        request.task,
+        request.files,
+        request.path,
+        device=request.device,
+        extras=extras,
+        progress=progress,
+    )
+    grid = _grid_of(request.volume)
+    stored = {key: StoredMask(mask, key, result.record) for key, mask in result.masks.items()}
+    masks, record = on_grid_with_record(stored, grid)
+    assert record and result.record.drawn_on
+    place = drawn_on(grid, result.reference.header, result.record.drawn_on.brain_samples)
+    record = replace(record, drawn_on=place, to_planning_image=None)
+    return Draft(record, {key: mask_box_from(mask) for key, mask in masks.items()})
+
+
 def _contours(standing: Standing, grid: Grid) -> Contours:
     """On `grid`, which may hold the volume's voxels in another order."""
     masks = masks_on(_grid_of(standing.volume), standing)
@@ -113,7 +139,7 @@ def _plan(
     request = pipeline.Request(
         task=task, inputs=inputs, out=out, device=standing.device, extras=extras
     )
-    return plan_request(request, lambda _, exam: _contours(standing, exam.grid), progress)
+    return plan_request(request, lambda setting: _contours(standing, setting.exam.grid), progress)
 
 
 def _extend(request: Extend, progress: ProgressCallback) -> Draft:
@@ -218,6 +244,7 @@ _JOBS: dict[type, Callable[[Any, ProgressCallback], object]] = {
     protocol.Segment: _segment,
     FollowClicks: follow_clicks,
     Relabel: relabel,
+    LoadContours: _load_contours,
     Extend: _extend,
     WriteReport: _report,
     Export: _export,

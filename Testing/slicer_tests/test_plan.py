@@ -93,6 +93,26 @@ def test_send_writes_on_the_planning_image(panel, desktop, click, sample, sample
     assert np.linalg.norm(phantoms.centroid(sitk.ReadImage(file)) - expected) < 1
 
 
+def test_radiosurgery_targets_and_the_way_back(panel, desktop, click, sample, tmp_path):
+    volume = desktop.load_dicom(write_series(tmp_path / "mr", sample), "T1 post")
+    put_under(volume, affine(turned((0, 4, 10)), (40, 5, 5)))
+    node = click(panel, "segmentButton")
+    assert not panel.ui.ctvSpinBox.visible and panel.ui.ptvSpinBox.maximum == 2
+    click(panel, "targetsButton")
+    assert {"ptv", "cochlea_l", "brainstem"} <= {*node.GetSegmentation().GetSegmentIDs()}
+    assert "Left cochlea" in dict(table_text(panel))["Organs near the PTV"]
+    desktop.folder_answer = tmp_path
+    click(panel, "exportButton")
+    desktop.folder_answer = tmp_path / "rtstruct-0001.dcm"
+    back = click(panel, "loadContoursButton")
+    assert back is not node and not desktop.messages
+    for key in ("schwannoma", "ptv"):
+        assert dice(world_mask(back, key), world_mask(node, key)) == 1
+    paint_box(back, "ptv", volume, (100, 60, 15))
+    panel.refresh()
+    assert "measure them again" in dict(table_text(panel))["Organs near"]
+
+
 def test_follow_up_compares_one_patients_drafts_edits_included(panel, desktop, click, tmp_path):
     for number, fields in enumerate(
         [

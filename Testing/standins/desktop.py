@@ -59,7 +59,8 @@ class Desktop:
         self._qt_application = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
         self.qt = pythonqt.install({"ctkCollapsibleButton": widgets.ctkCollapsibleButton})
         self.qt.QFileDialog = types.SimpleNamespace(
-            getExistingDirectory=lambda _parent, _title: str(self.folder_answer)
+            getExistingDirectory=lambda _parent, _title: str(self.folder_answer),
+            getOpenFileName=lambda _parent, _title: str(self.folder_answer),
         )
         self._start_scene()
         self._hide_wheel_shortcuts()

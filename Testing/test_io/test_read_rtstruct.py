@@ -8,6 +8,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.uid import ExplicitVRLittleEndian
 
 from brainseg import BrainSegError, export_rtstruct, import_rtstruct
+from brainseg.core.grids import Grid
 from brainseg.io.image_file import read_label_map
 from builders import dice, like, noise, same_voxels, turned, write_series
 
@@ -61,7 +62,17 @@ def test_contours_from_another_series_of_the_frame(tmp_path, ring, degrees):
         (80, 80, 80), spacing=(0.7,) * 3, origin=direction @ ([-27.83] * 3), direction=direction
     )
     series = write_series(tmp_path / "other", other, **FRAME)
-    assert dice(masks_of(series, tmp_path / "rs.dcm", tmp_path / "out")["Ring"], ring) > 0.99
+    dataset, angles = pydicom.dcmread(tmp_path / "rs.dcm"), np.linspace(0, 2 * np.pi, 200)
+    for contour in dataset.ROIContourSequence[0].ContourSequence:  # make each a true circle
+        x, y, height = contour.ContourData[:3]
+        radius = np.sqrt((16 if np.hypot(x - 3, y + 3) > 7 else 6) ** 2 - (height - 1) ** 2)
+        circle = [3 + radius * np.cos(angles), radius * np.sin(angles) - 3, 0 * angles + height]
+        contour.ContourData = np.transpose(circle).round(4).ravel().tolist()
+    dataset.save_as(tmp_path / "rs.dcm")
+    x, y, z = np.moveaxis(Grid.of(other).points(), -1, 0)
+    radius = np.sqrt((x - 3) ** 2 + (y + 3) ** 2 + (2 * np.round((z - 1) / 2)) ** 2)
+    slabs = like(other, ((radius < 16) & (radius > 6)).astype(np.uint8))
+    assert dice(masks_of(series, tmp_path / "rs.dcm", tmp_path / "out")["Ring"], slabs) > 0.99
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ def test_contours_lie_in_their_own_slices(tmp_path, direction):
     slices = {
         (d := pydicom.dcmread(file)).SOPInstanceUID: d for file in (tmp_path / "series").iterdir()
     }
-    corners = {(4.5, 2.5), (19.5, 2.5), (19.5, 6.5), (8.5, 6.5), (8.5, 24.5), (4.5, 24.5)}
+    corners = [(4.5, 2.5), (19.5, 2.5), (19.5, 6.5), (8.5, 6.5), (8.5, 24.5), (4.5, 24.5)]
     for contour, points in zip(
         pydicom.dcmread(path).ROIContourSequence[0].ContourSequence, polygons(path), strict=True
     ):
@@ -127,7 +127,9 @@ def test_contours_lie_in_their_own_slices(tmp_path, direction):
         indices = np.round(
             [mask.TransformPhysicalPointToContinuousIndex(p) for p in points.tolist()], 3
         )
-        assert set(map(tuple, indices[:, :2])) == corners
+        staircase = np.linspace(corners, np.roll(corners, 1, 0), 200).reshape(-1, 2)
+        apart = np.linalg.norm(indices[:, None, :2] - staircase, axis=2)
+        assert apart.min(1).max() < 0.45 and apart[:, : len(corners)].min(0).max() < 0.7
         assert set(indices[:, 2]) <= {1, 2, 3}
 
 

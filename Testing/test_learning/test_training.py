@@ -15,8 +15,9 @@ from brainseg.learning.simulation.brains import glioma_brain
 from brainseg.learning.simulation.canvas import Canvas
 from brainseg.learning.simulation.grafts import Graft, grafted, healthy_side
 from brainseg.learning.simulation.pack import Pack
+from brainseg.learning.simulation.posterior_fossa import paint_posterior_fossa
 from brainseg.learning.simulation.randomness import RandomSource
-from brainseg.learning.simulation.schwannoma import Tumour, paint_posterior_fossa
+from brainseg.learning.simulation.schwannoma import Tumour
 from brainseg.learning.training.fit import Run, fit
 from brainseg.learning.training.prepare import prepare
 from brainseg.learning.training.processes import ProcessGroup
@@ -68,7 +69,8 @@ def test_a_simulated_tumour_has_the_size_and_side_asked_for(pack, cm3, side):
         RandomSource([1], CPU),
     )
     head = records.label_maps[0]
-    image, depth = paint_posterior_fossa(head, head, [Tumour(records.shapes[0], cm3, side)], canvas)
+    fossa = paint_posterior_fossa(head, head, [Tumour(records.shapes[0], cm3, side)], canvas)
+    image, depth = fossa.image, fossa.tumour_depth
     assert (depth > 0).sum() * 0.8**3 / 1000 == pytest.approx(cm3, rel=0.25)
     # A giant tumour grows from its canal across the midline, so its centre lies close to that.
     assert canvas.points[0][depth > 0].mean() * side > (8 if cm3 < 10 else 3)

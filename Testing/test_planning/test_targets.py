@@ -9,15 +9,17 @@ from scipy import ndimage
 import brainseg
 import phantoms
 from brainseg import BrainSegError, Extras
+from brainseg.anatomy.atlas import Organ, Region
 from brainseg.cli import main
 from brainseg.core import geometry
-from brainseg.core.extras import Preset
-from brainseg.core.grids import Grid
+from brainseg.core.extras import PRESETS, Preset
+from brainseg.core.grids import Grid, values_on
+from brainseg.core.tidying import without_pinholes
 from brainseg.planning.barriers import Barriers
 from brainseg.planning.margins import grown
 from brainseg.planning.targets import Targets
 from brainseg.tasks.registry import get_task
-from builders import dciodvfy_errors, dice, like, turned, volume, write_series
+from builders import dciodvfy_errors, dice, like, pinholes, turned, volume, write_series
 
 pytestmark = pytest.mark.usefixtures("remembered_networks")
 
@@ -95,7 +97,8 @@ def test_a_ctv_stops_at_the_dura_and_crosses_the_callosum(head):
     assert (ctv & left).sum() > 0.97 * (free & left).sum()
     skull = np.isin(labels, (515, 516))
     assert (free & skull).sum() > 3000 and np.quantile(distance(~skull)[ctv], 0.99) <= 1.5
-    assert np.array_equal(array(result.masks["ptv"]), array(grown(result.masks["ctv"], 3)))
+    geometric = without_pinholes(grown(result.masks["ctv"], 3))
+    assert np.array_equal(array(result.masks["ptv"]), array(geometric))
     assert (array(result.masks["ptv"]) & right).sum() > 100
 
     places = np.argwhere(parasagittal & (np.abs(to_cerebellum - 10) < 0.5) & (to_callosum > 33))
@@ -119,6 +122,7 @@ def test_organs_of_heads_kept_out_of_training(head):
     peduncles = diencephalon & (np.arange(len(labels)) < top - 4)[:, None, None]
     peduncles &= ndimage.binary_dilation(labels == 16, iterations=12)  # not the hypothalamus
     assert peduncles.sum() > 300 and array(result.masks["brainstem"])[peduncles].mean() > 0.7
+    eyes = array(grown(like(image, eyes.astype(np.uint8)), 0.8)) > 0  # the label lacks their wall
     for key, truth in {
         "brainstem": (labels == 16) | peduncles,
         "eye_l": eyes & left,
@@ -139,6 +143,17 @@ def test_the_real_cavity_gets_targets_on_its_own_side(data):
     ctv = Grid.of(result.masks["ctv"]).points()[array(result.masks["ctv"]) > 0]
     assert geometry.apply(np.linalg.inv(result.anatomy.pose), ctv)[:, 0].max() < 0
     assert 2.5 < result.volumes_cm3["ctv"] / result.volumes_cm3["gtv"] < 5
+    assert not array(result.masks["ctv"] & result.masks["brainstem"]).any()
+    assert (
+        np.count_nonzero(
+            values_on(result.anatomy.probability(Region.CEREBELLUM), Grid.of(result.masks["ctv"]))[
+                array(result.masks["ctv"]) > 0
+            ]
+            > 0.5
+        )
+        < 98
+    )  # 0.3 cm³
+    assert not any(pinholes(mask) for mask in result.masks.values())
     assert "eye_l" not in result.masks  # its face is blanked
     assert {"organ_not_drawn", "margin_below_slice"} <= {f.code for f in result.findings}
 
@@ -171,6 +186,7 @@ def test_rtog_from_dicom_with_a_sites_names_and_then_from_edits(tmp_path, monkey
         "CTV^Boost": "CTV",
         "Edema^FLAIR": "AVOIDANCE",
     }.items() <= types.items()
+    assert [name for name in names if types[name] == "GTV"] == ["GTV", "GTV^Boost"]
     assert written.ROIContourSequence[names.index("PTV_4600")].ROIDisplayColor == [16, 32, 48]
     assert not dciodvfy_errors(out / "rtstruct.dcm")
 
@@ -204,6 +220,43 @@ def test_rtog_from_dicom_with_a_sites_names_and_then_from_edits(tmp_path, monkey
     with pytest.raises(BrainSegError, match="drawn on another image"):
         other = sitk.ReadImage(DTI.sample("t1c"))
         brainseg.plan("cavity", other, out / "segmentation.seg.nrrd")
+
+
+def test_rtog_takes_25_mm_where_there_is_no_oedema():
+    image = sitk.ReadImage(CAVITY.sample("t1c"))
+    core = phantoms.ball(image, (30, -10, 20), 6)
+    for flair, margin, expected in ((core, None, 25), (core, 20, 20), (grown(core, 4), None, 20)):
+        extras = Extras(targets="rtog", ctv_margin_mm=margin, ptv_margin_mm=0)
+        masks = brainseg.plan("cavity", image, {"core": core, "flair": flair}, extras=extras).masks
+        for phase, mm in (("", expected), ("_boost", 20)):
+            outside = array(masks[f"gtv{phase}"]) == 0
+            away = ndimage.distance_transform_edt(outside, image.GetSpacing()[::-1])
+            assert mm - 1 < away[array(masks[f"ctv{phase}"]) > 0].max() < mm + 2
+
+
+def test_estro_eano_trims_at_a_ventricle_the_brainstem_and_the_chiasm():
+    grid = Grid.centred((60,) * 3, 1.5, np.eye(4))
+    x, y, z = np.moveaxis(grid.points(), -1, 0)
+    compartments = np.where(z < -9, Organ.BRAINSTEM, Organ.LEFT).astype(np.uint8)
+    passages = {frozenset((Organ.LEFT, Organ.BRAINSTEM)): x == x}
+    core, chiasm = (phantoms.ball(grid.blank(), (0, at, 0), 4) for at in (0, 12))
+
+    def ctv(preset, tracts):
+        barriers = Barriers(grid, x == x, compartments, passages, (x > 7) & (x < 25), tracts)
+        targets = Targets(
+            {"core": core}, ["core"], PRESETS[preset], barriers, organs={"chiasm": chiasm}
+        )
+        return array(targets.on(grid)["ctv"]) > 0
+
+    free, trimmed, on_tract = (
+        ctv("eortc", x > 99),
+        ctv("estro-eano", x > 99),
+        ctv("estro-eano", x == x),
+    )
+    assert x[free].max() > 20 and z[free].min() < -20 and free[array(chiasm) > 0].all()
+    assert 9.5 < x[trimmed].max() < 12.5 and x[trimmed].min() < -17
+    assert z[trimmed].min() > -9 and not trimmed[array(chiasm) > 0].any()
+    assert z[on_tract].min() < -17
 
 
 def test_an_edited_ctv_is_kept_and_the_ptv_follows_it():
@@ -262,7 +315,9 @@ def test_the_dti_guided_volume_is_named_as_research_and_replaces_nothing():
 @pytest.mark.parametrize(
     ("task", "extras", "cause"),
     [
-        ("vs", {"targets": "eortc"}, "for glioblastoma"),
+        ("vs", {"targets": "eortc"}, "not for this task"),
+        ("vs", {"ptv_margin_mm": 3}, "0 to 2 mm"),
+        ("vs", {"organs": True, "prv_margin_mm": 30}, "between 0 and 20"),
         ("cavity", {"targets": "nccn"}, "not one of"),
         ("cavity", {"ctv_margin_mm": 10}, "need a preset"),
         ("cavity", {"targets": "eortc", "ptv_margin_mm": -1}, "between 0 and 50"),
@@ -287,6 +342,7 @@ def test_extras_that_cannot_be_made(task, extras, cause, tmp_path):
         ("[structures.gtv]\ncolour = 'red'", "not a colour"),
         ("[structures.gtv]\ntype = 'TARGET'", "not one of"),
         ("[structures.gtv\n", "line 1"),
+        ("[prv]\nbrainstam = 3", "'brainstam' under .prv. is not one of"),
         ("# ours\n[structures.cavity]\nname = 'GTV'", "line 3 gives 'cavity' the name"),
         ("[structures.ctv]\nname = 'x'\n[structures.pvt]\nname = 'y'", "line 3 names 'pvt'"),
         ("[destinations.tps]\nhost = 'a'\nport = 104", "lacks its ae_title"),

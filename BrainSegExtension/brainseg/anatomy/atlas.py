@@ -9,9 +9,10 @@ from enum import IntEnum
 from brainseg.core.geometry import Vector
 
 SIDES = {"left": 1.0, "right": -1.0}
-COCHLEA: Vector = (35.0, -11.0, -7.0)
+COCHLEA: Vector = (34.5, -11.5, -8.3)  # from the fundus, as in 139 clinicians' contours
 CANAL_FUNDUS: Vector = (33.0, -7.5, -6.0)
 CANAL_OPENING: Vector = (23.0, -5.5, -5.5)
+INTO_PETROUS_BONE: Vector = (0.7, -0.7, -0.14)
 
 # The anatomy network gives positions in this unit, which keeps its outputs near 1.
 POSITION_UNIT_MM = 40.0

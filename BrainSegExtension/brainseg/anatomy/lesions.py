@@ -11,7 +11,7 @@ from brainseg.core import geometry
 from brainseg.core.findings import Finding, point_of
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid, resample
-from brainseg.core.masks import cropped, holds_point, pasted, pieces_of, volume_cm3
+from brainseg.core.masks import cropped, holds_point, pieces_of, volume_cm3
 from brainseg.core.record import Lesion
 from brainseg.core.structures import Structure
 
@@ -79,25 +79,19 @@ def expected_dice(probability: sitk.Image) -> float:
     return float(2 * drawn.sum() / (possible.sum() + len(drawn))) if len(drawn) else 0.0
 
 
-def delineate(
-    structure: Structure,
-    probability: sitk.Image,
-    grid: Grid,
-    anatomy: Anatomy,
-) -> tuple[sitk.Image, list[Lesion], list[Finding]]:
-    marked = probability > 0.5
-    if not volume_cm3(marked):
-        return grid.blank(), [], []
-    mask = pasted(cropped(marked), grid)
+def describe(
+    structure: Structure, mask: sitk.Image, probability: sitk.Image, anatomy: Anatomy
+) -> tuple[list[Lesion], list[Finding]]:
+    """As `measure`, and whether the model is unsure of what it drew."""
     lesions, findings = measure(structure, mask, anatomy, probability)
-    if (expected := expected_dice(probability)) < _LEAST_EXPECTED_DICE:
+    if lesions and (expected := expected_dice(probability)) < _LEAST_EXPECTED_DICE:
         message = (
             f"{structure.title}: the model is unsure of its outline, and expects only "
             f"{expected:.0%} overlap with the true one. Check every slice."
         )
         side, centre = lesions[0].side, lesions[0].centre_lps_mm
         findings.append(Finding("uncertain", message, structure.key, side, centre))
-    return mask, lesions, findings
+    return lesions, findings
 
 
 def is_settled(finding: Finding, masks: Mapping[str, sitk.Image]) -> bool:

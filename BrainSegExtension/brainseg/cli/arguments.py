@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from brainseg.core.clicks import Click
 from brainseg.core.dates import MOST_DAYS_APART
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import PRESETS, Extras
-from brainseg.core.names import printable, yes_or_no
+from brainseg.core.names import millimetres, printable, yes_or_no
 from brainseg.tasks.registry import TASKS
 from brainseg.tasks.task import DEVICES
 
@@ -102,26 +103,25 @@ def _click(adds: bool, text: str) -> Click:
         raise argparse.ArgumentTypeError(f"expected KEY=X,Y,Z, got '{text}'") from error
 
 
-def millimetres(text: str) -> float:
-    return float(re.sub(r"(?i)\s*mm$", "", text).replace(",", "."))
-
-
 def add_extras(
-    parser: argparse.ArgumentParser, targets: bool = True, planning: bool = True
+    parser: argparse.ArgumentParser, presets: Sequence[str] = tuple(PRESETS), planning: bool = True
 ) -> None:
     group = parser.add_argument_group("for a plan")
-    if targets:
-        group.add_argument("--targets", type=str.lower, choices=PRESETS, help="GTV, CTV and PTV")
-        for volume in ("ctv", "ptv"):
-            group.add_argument(
-                f"--{volume}-margin",
-                dest=f"{volume}_margin_mm",
-                type=millimetres,
-                metavar="MM",
-                help="instead of the preset's",
-            )
-        group.add_argument("--dti-guided", action="store_true", help="add a research CTV from p")
-    group.add_argument("--organs", action="store_true", help="brain, brainstem and eyes")
+    group.add_argument("--targets", type=str.lower, choices=presets, help="GTV, CTV and PTV")
+    for volume, text in (
+        ("ctv", "instead of the preset's"),
+        ("ptv", "instead of the preset's"),
+        ("prv", "around the brainstem, optic pathway, lenses and cochleae"),
+    ):
+        group.add_argument(
+            f"--{volume}-margin",
+            dest=f"{volume}_margin_mm",
+            type=millimetres,
+            metavar="MM",
+            help=text,
+        )
+    group.add_argument("--dti-guided", action="store_true", help="add a research CTV from p")
+    group.add_argument("--organs", action="store_true", help="add the organs at risk")
     if planning:
         group.add_argument(
             "--planning-image", metavar="IMG", help="write the RTSTRUCT on this CT or MR"

@@ -32,7 +32,18 @@ def add_commands(commands: arguments.Commands) -> None:
     command = commands.add_parser("followup", help="measure one patient's lesions over time")
     arguments.add_task(command)
     command.add_argument(
-        "exams", nargs="+", metavar="[DATE=]PATH", help="an exam's folder, a T1c or a result folder"
+        "exams",
+        nargs="+",
+        metavar="[DATE=]PATH",
+        help="an exam's folder, a T1c, a result, or an RTSTRUCT",
+    )
+    command.add_argument(
+        "--contours",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="an RTSTRUCT or SEG of an exam, to measure instead of segmenting it",
     )
     arguments.add_model(command)
     arguments.add_run_options(command)
@@ -64,6 +75,8 @@ def _send(options: argparse.Namespace) -> None:
 
 
 def _followup(options: argparse.Namespace) -> None:
+    from brainseg.workflows.followup.visits import with_contours
+
     exams = []
     for text in options.exams:
         date, _, path = text.partition("=")
@@ -71,7 +84,7 @@ def _followup(options: argparse.Namespace) -> None:
         exams.append(brainseg.Exam(path, date) if dated else brainseg.Exam(text))
     course = brainseg.followup(
         options.task,
-        exams,
+        with_contours(exams, options.contours),
         options.out,
         model=options.model,
         device=options.device,

@@ -10,6 +10,7 @@ import brainseg
 from brainseg.cli import arguments
 from brainseg.cli.arguments import say
 from brainseg.core.errors import BrainSegError
+from brainseg.core.names import millimetres
 from brainseg.core.structures import structure_key
 from brainseg.learning.training.options import RECIPE_NAMES, Training
 from brainseg.workflows.cases.case import Picks
@@ -69,7 +70,7 @@ def add_commands(commands: arguments.Commands) -> None:
     command.add_argument("--split", choices=("train", "validation", "test"), help="of a manifest")
     command.add_argument(
         "--tolerance",
-        type=arguments.millimetres,
+        type=millimetres,
         default=1.0,
         metavar="MM",
         help="of the surface Dice",

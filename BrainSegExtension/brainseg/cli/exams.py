@@ -42,7 +42,7 @@ def add_commands(commands: arguments.Commands) -> None:
             arguments.add_operated(command)
         arguments.add_clicks(command)
         arguments.add_run_options(command)
-        arguments.add_extras(command, task.has_targets)
+        arguments.add_extras(command, task.presets)
         command.set_defaults(command=_segment, bval=None, bvec=None, operated=None)
 
     command = commands.add_parser(
@@ -52,7 +52,9 @@ def add_commands(commands: arguments.Commands) -> None:
     image = command.add_mutually_exclusive_group(required=True)
     image.add_argument("--t1c", metavar="IMG", help="the image that they are drawn on")
     image.add_argument("--exam", metavar="DIR", help="or the folder to find it in")
-    command.add_argument("--masks", metavar="PATH", help="a result, its masks/ or its .seg.nrrd")
+    command.add_argument(
+        "--masks", metavar="PATH", help="a result, its masks/, a .seg.nrrd, an RTSTRUCT or a SEG"
+    )
     arguments.add_pairs(command, "--mask", "KEY=FILE", "or each structure by itself")
     arguments.add_pairs(command, "--series", "NAME=NUMBER", _SERIES_HELP)
     arguments.add_run_options(command)
@@ -129,6 +131,8 @@ def _demo(options: argparse.Namespace) -> None:
 
 
 def _print_result(result: "Result", out: str) -> None:
+    from brainseg.core.proximity import proximity_lines
+
     arguments.clear_progress()
     scans = result.scans | ({PLANNING: result.planning.scan} if result.planning else {})
     for name, scan in scans.items():
@@ -138,6 +142,8 @@ def _print_result(result: "Result", out: str) -> None:
         say(f"{structure.title}: {result.describe(structure.key)}")
     for name, cm3 in result.measures.items():
         say(f"{result.task.measure_titles[name]}: {cm3:.2f} cm³")
+    for target, near in proximity_lines(result.proximities).items():
+        say(f"{target} and the organs: {near}")
     for line in dict.fromkeys(map(_review_line, result.findings)):
         say(line)
     if result.found and not Path(out, "rtstruct.dcm").exists():

@@ -50,3 +50,7 @@ def yes_or_no(text: str) -> bool:
     if word not in ("yes", "y", "true", "1", "no", "n", "false", "0"):
         raise BrainSegError(f"'{text}' is neither yes nor no.")
     return word in ("yes", "y", "true", "1")
+
+
+def millimetres(text: str) -> float:
+    return float(re.sub(r"(?i)\s*mm$", "", text).replace(",", "."))

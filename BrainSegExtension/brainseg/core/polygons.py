@@ -1,6 +1,5 @@
 """Polygons to pixels and back. Coordinates are (column, row), with pixel centres on integers."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -45,17 +44,17 @@ def fill_outlines(loops: Iterable[Loop], shape: tuple[int, int]) -> NDArray[np.b
     return filled
 
 
-def trace_loops(mask: NDArray[np.bool_], keyholes: bool) -> list[Loop]:
+def trace_loops(mask: NDArray[np.bool_]) -> list[Loop]:
     """Outline the pixels' edges, so that the polygons hold exactly the mask's area.
 
-    Only corners are kept. Holes wind against their outline; with `keyholes`, each is joined to it
-    by a seam of no width. Pixels that touch only at a corner get separate outlines.
+    Only corners are kept. Each loop starts at its top left corner, and the loops come in the
+    reading order of those. Holes wind against their outline. Pixels that touch only at a corner
+    get separate outlines.
     """
     padded = np.pad(mask, 1)
     row, column, along_column = _corners(padded)
     points = np.column_stack([column, row]) - 0.5
-    outlines, holes = [], []
-    visited = np.zeros(len(row), bool)
+    loops, visited = [], np.zeros(len(row), bool)
     for start in range(0, len(row), 2):  # corners pair up along rows: 0 with 1, 2 with 3, ...
         if visited[start]:
             continue
@@ -65,31 +64,9 @@ def trace_loops(mask: NDArray[np.bool_], keyholes: bool) -> list[Loop]:
             corners += [corner, corner ^ 1]
             corner = along_column[corner ^ 1]
         visited[corners] = True
-        if padded[row[start] + 1, column[start] + 1]:
-            outlines.append(corners)
-        else:
-            holes.append([start, *corners[:0:-1]])
-    if not keyholes:
-        return [points[corners] for corners in outlines + holes]
-
-    detours: dict[int, list[Loop]] = defaultdict(list)
-
-    def with_detours(corners: list[int]) -> Loop:
-        parts = []
-        for corner in corners:
-            parts += [points[corner, None], *sorted(detours.pop(corner, []), key=lambda d: d[0, 0])]
-        return np.concatenate(parts)
-
-    places = row * padded.shape[1] + column
-    for corners in reversed(holes):  # lowest first, since a seam may end on a higher hole
-        top, left = row[corners[0]], column[corners[0]]
-        end = np.flatnonzero(~padded[: top + 1, left + 1])[-1]
-        edge = int(np.searchsorted(places, end * padded.shape[1] + left, "right")) - 1
-        seam = np.array(
-            [(left - 0.25, end - 0.5), (left - 0.25, top - 0.5)]
-        )  # misses pixel centres
-        detours[edge].append(np.concatenate([seam, with_detours(corners), seam[::-1]]))
-    return [with_detours(corners) for corners in outlines]
+        is_outline = padded[row[start] + 1, column[start] + 1]
+        loops.append(points[corners if is_outline else [start, *corners[:0:-1]]])
+    return loops
 
 
 def _corners(padded: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp], list[int]]:

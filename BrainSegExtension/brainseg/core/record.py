@@ -19,7 +19,8 @@ from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import TargetSettings
 from brainseg.core.findings import Finding, Point, point_of
 from brainseg.core.geometry import Matrix
-from brainseg.core.structures import structure_for
+from brainseg.core.proximity import Proximity
+from brainseg.core.structures import prv_parts, structure_for
 from brainseg.core.typed_json import from_json, to_json
 from brainseg.core.version import VERSION
 
@@ -50,7 +51,7 @@ class StructureRecord:
     drawn_by: Author = "person"
     checksum: str = ""
     made_from: dict[str, str] | None = None
-    """For a target, the checksum that each of its sources had when it was made."""
+    """For a target or a PRV, the checksum that each of its sources had when it was made."""
     settings: TargetSettings | None = None
 
 
@@ -90,6 +91,7 @@ class ResultRecord:
     found: bool = False
     structures: dict[str, StructureRecord]
     measures: dict[str, float] = field(default_factory=dict)
+    proximities: list[Proximity] | None = None
     findings: list[Finding]
     inputs: dict[str, InputRecord] = field(default_factory=dict)
     models: list[ModelRecord]
@@ -168,6 +170,7 @@ class ResultRecord:
         made_from = self.structures[target].made_from if target in self.structures else None
         if made_from is None:
             return []
+        gross = () if prv_parts(target) else gross
         # A target that was removed, or targets that come without any tumour, change nothing.
         tumour = [key for key in made_from if structure_for(key).role != "target" and gross]
         keys = dict.fromkeys([*(key for key in made_from if key in checksums), *tumour, *gross])

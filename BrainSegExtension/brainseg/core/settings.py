@@ -9,10 +9,23 @@ from pathlib import Path
 from typing import Any
 
 from brainseg.core.errors import BrainSegError
-from brainseg.core.structures import INTERPRETED_TYPES, STRUCTURES, Colour, Structure, structure_key
+from brainseg.core.extras import checked_prv_margin
+from brainseg.core.names import millimetres
+from brainseg.core.structures import (
+    INTERPRETED_TYPES,
+    STRUCTURES,
+    Colour,
+    Structure,
+    prv_key,
+    prv_parts,
+    structure_key,
+)
 
 _AE_TITLE = r"[ -\[\]-~]{1,16}"
 _LONGEST_ROI_NAME = 64
+# A site may have had structures of its own under such names before BrainSeg drew these organs.
+_ONCE_A_SITES_OWN = ("lens", "optic_nerve", "chiasm", "cochlea", "hippocampus")
+_RESERVED = {key: each for key, each in STRUCTURES.items() if not key.startswith(_ONCE_A_SITES_OWN)}
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,7 @@ class Destination:
 class Site:
     styles: dict[str, dict[str, Any]] = field(default_factory=dict)
     destinations: dict[str, Destination] = field(default_factory=dict)
+    prv_margins_mm: dict[str, float] = field(default_factory=dict)
 
     def styled(self, structure: Structure) -> Structure:
         return replace(structure, **self.styles.get(structure.key, {}))
@@ -46,6 +60,14 @@ class Site:
     def key_named(self, name: str) -> str:
         """A structure is known by its key, its title, or its ROI name here or by default."""
         wanted = structure_key(name).removesuffix("_rulebased").removesuffix("_rule_based")
+        if prv := re.fullmatch(r"(.+?)_prv_?(\d+(?:_\d)?)(?:_mm)?(_[lr])?", wanted):
+            organ = self.key_named(prv[1] + (prv[3] or ""))
+            wanted = (
+                key if prv_parts(key := prv_key(organ, float(prv[2].replace("_", ".")))) else wanted
+            )
+        for key, style in self.styles.items():
+            if prv_parts(key) and wanted == structure_key(style.get("roi_name", key)):
+                return key
         for known in STRUCTURES.values() if wanted not in STRUCTURES else ():
             if wanted in map(
                 structure_key, (known.title, known.roi_name, self.styled(known).roi_name)
@@ -70,11 +92,15 @@ def load_site() -> Site:
         return Site()
     try:
         text = path.read_text("utf-8-sig")
-        settings = _fields(tomllib.loads(text), "structures destinations")
+        settings = _fields(tomllib.loads(text), "structures destinations prv")
         styles = {structure_key(k): _style(v) for k, v in settings.get("structures", {}).items()}
         _check_structures(styles, text)
         destinations = settings.get("destinations", {})
-        return Site(styles, {k.casefold(): _destination(v) for k, v in destinations.items()})
+        return Site(
+            styles,
+            {name.casefold(): _destination(table) for name, table in destinations.items()},
+            _prv_margins(settings.get("prv", {})),
+        )
     except OSError as error:
         raise BrainSegError(f"Cannot read the site settings {path}: {error.strerror}.") from error
     except (ValueError, TypeError, AttributeError, BrainSegError) as error:
@@ -90,10 +116,10 @@ def _check_structures(styles: dict[str, dict[str, Any]], text: str) -> None:
         pattern = rf"^[^#]*(?<![^\W_]){re.escape(word.casefold()).replace('_', '.')}(?![^\W_])"
         return next((n for n, line in lines if n >= start and re.search(pattern, line)), start)
 
-    names = {key: structure.roi_name for key, structure in STRUCTURES.items()}
+    names = {key: structure.roi_name for key, structure in _RESERVED.items()}
     names |= {key: style["roi_name"] for key, style in styles.items() if "roi_name" in style}
     for key, style in styles.items():
-        if key not in STRUCTURES and (meant := _misspelt(key)):
+        if not (key in STRUCTURES or prv_parts(key)) and (meant := _misspelt(key)):
             raise ValueError(
                 f"line {line_of(key)} names '{key}', which should perhaps be '{meant}'"
             )
@@ -108,7 +134,7 @@ def _check_structures(styles: dict[str, dict[str, Any]], text: str) -> None:
 
 def _misspelt(key: str) -> str | None:
     """The known key that this one is a slip for. Any other is a structure of the site's own."""
-    for known in STRUCTURES.values():
+    for known in _RESERVED.values():
         names = (structure_key(known.title), structure_key(known.roi_name))
         if key in names or sorted(key) == sorted(known.key):
             return known.key
@@ -116,7 +142,7 @@ def _misspelt(key: str) -> str | None:
         return None
     if re.sub(r"_?\d+$", "", key) in STRUCTURES:  # a second one, as in cavity2
         return None
-    return next(iter(difflib.get_close_matches(key, STRUCTURES, 1, 0.82)), None)
+    return next(iter(difflib.get_close_matches(key, _RESERVED, 1, 0.82)), None)
 
 
 def _fields(table: dict[str, Any], allowed: str) -> dict[str, Any]:
@@ -133,6 +159,18 @@ def _destination(table: dict[str, Any]) -> Destination:
     return Destination(port=int(fields.pop("port")), **fields)
 
 
+def _prv_margins(table: dict[str, Any]) -> dict[str, float]:
+    """A paired organ's name without a side stands for both."""
+    margins: dict[str, float] = {}
+    organs = [key for key, structure in STRUCTURES.items() if structure.role == "organ"]
+    for name, margin in table.items():
+        meant = {Site().key_named(name + side) for side in ("", "_l", "_r")}.intersection(organs)
+        if not meant:
+            raise ValueError(f"'{name}' under [prv] is not one of: {', '.join(organs)}")
+        margins |= dict.fromkeys(sorted(meant), checked_prv_margin(millimetres(str(margin))))
+    return margins
+
+
 def _style(table: dict[str, Any]) -> dict[str, Any]:
     fields, style = _fields(table, "name colour type"), {}
     if "name" in fields:
@@ -140,7 +178,7 @@ def _style(table: dict[str, Any]) -> dict[str, Any]:
         if not 0 < len(style["roi_name"]) <= _LONGEST_ROI_NAME:
             raise ValueError(f"a name has 1 to {_LONGEST_ROI_NAME} characters")
     if "type" in fields:
-        style["interpreted_type"] = fields["type"].strip().upper()
+        style["interpreted_type"], style["type_is_the_sites"] = fields["type"].strip().upper(), True
         if style["interpreted_type"] not in INTERPRETED_TYPES:
             raise ValueError(f"'{fields['type']}' is not one of: {', '.join(INTERPRETED_TYPES)}")
     if "colour" in fields:

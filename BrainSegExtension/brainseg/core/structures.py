@@ -23,6 +23,8 @@ class Code:
 
 
 TERMINOLOGY = "BrainSeg"
+TARGET_VOLUMES = ("gtv", "ctv", "ptv")
+_LONGEST_TG263_NAME = 16
 _ALTERED = Code("SCT", "49755003", "Morphologically Altered Structure")
 _ANATOMICAL = Code("SCT", "91723000", "Anatomical Structure")
 
@@ -39,6 +41,7 @@ class Structure:
     role: Literal["lesion", "target", "organ", "other"] = "lesion"
     by_rule: bool = False
     algorithm: str = "AUTOMATIC"
+    type_is_the_sites: bool = False
 
     @property
     def category(self) -> Code:
@@ -131,7 +134,19 @@ def _organ(key: str, title: str, name: str, colour: Colour, code: Code) -> Struc
     return Structure(key, title, name, "ORGAN", colour, code, role="organ")
 
 
-_EYE = Code("SCT", "81745001", "Eye")
+def _paired(key: str, name: str, value: str, meaning: str, *colours: Colour) -> list[Structure]:
+    return [
+        _organ(
+            f"{key}_{side[0].lower()}",
+            f"{side} {meaning.lower()}",
+            f"{name}_{side[0]}",
+            colour,
+            Code("SCT", value, meaning),
+        )
+        for side, colour in zip(("Left", "Right"), colours, strict=True)
+    ]
+
+
 _FOR_A_PLAN = (
     _target("gtv", "GTV", (255, 40, 40)),
     _target("ctv", "CTV", (255, 110, 220)),
@@ -152,8 +167,20 @@ _FOR_A_PLAN = (
     _organ(
         "brainstem", "Brainstem", "Brainstem", (150, 220, 60), Code("SCT", "15926001", "Brainstem")
     ),
-    _organ("eye_l", "Left eye", "Eye_L", (250, 160, 60), _EYE),
-    _organ("eye_r", "Right eye", "Eye_R", (60, 200, 250), _EYE),
+    *_paired("eye", "Eye", "81745001", "Eye", (250, 160, 60), (60, 200, 250)),
+    *_paired("lens", "Lens", "78076003", "Lens", (255, 230, 120), (170, 240, 255)),
+    *_paired("optic_nerve", "OpticNrv", "18234004", "Optic nerve", (240, 120, 90), (70, 150, 220)),
+    _organ(
+        "chiasm",
+        "Optic chiasm",
+        "OpticChiasm",
+        (255, 250, 80),
+        Code("SCT", "244453006", "Optic chiasm"),
+    ),
+    *_paired("cochlea", "Cochlea", "80169004", "Cochlea", (220, 120, 255), (90, 240, 190)),
+    *_paired(
+        "hippocampus", "Hippocampus", "5366008", "Hippocampus", (200, 130, 70), (90, 170, 150)
+    ),
 )
 STRUCTURES = {
     s.key: s for s in (SCHWANNOMA, CAVITY, ENHANCING, CORE, FLAIR, P_REGION, Q_REGION, *_FOR_A_PLAN)
@@ -166,10 +193,36 @@ def structure_key(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")[:48]
 
 
+def prv_key(organ: str, margin_mm: float) -> str:
+    return f"{organ}_prv{margin_mm:02g}".replace(".", "_")
+
+
+def prv_parts(key: str) -> tuple[str, float] | None:
+    """The organ and the margin of a planning organ-at-risk volume. It is None for any other key."""
+    parts = re.fullmatch(r"(.+)_prv(\d+(_\d+)?)", key)
+    if parts and parts[1] in STRUCTURES and STRUCTURES[parts[1]].role == "organ":
+        margin_mm = float(parts[2].replace("_", "."))
+        return (parts[1], margin_mm) if key == prv_key(parts[1], margin_mm) else None
+    return None
+
+
+def _prv(organ: Structure, margin_mm: float) -> Structure:
+    name = f"{organ.roi_name}_PRV{margin_mm:02g}"
+    return replace(
+        organ,
+        key=prv_key(organ.key, margin_mm),
+        title=f"{organ.title} PRV, {margin_mm:g} mm",
+        roi_name=name if len(name) <= _LONGEST_TG263_NAME else name.replace("PRV0", "PRV"),
+        interpreted_type="AVOIDANCE",
+    )
+
+
 def structure_for(key: str) -> Structure:
     """A known structure, or one that a site's model or a user has named."""
     if key in STRUCTURES:
         return STRUCTURES[key]
+    if prv := prv_parts(key):
+        return _prv(STRUCTURES[prv[0]], prv[1])
     name, colour = (
         key[:1].upper() + key[1:],
         _OTHER_COLOURS[sum(key.encode()) % len(_OTHER_COLOURS)],
@@ -179,14 +232,26 @@ def structure_for(key: str) -> Structure:
 
 
 def as_exported(structures: Collection[Structure]) -> list[Structure]:
-    """A target that was grown from anything edited is no longer a model's alone."""
+    """A target that was grown from anything edited is no longer a model's alone.
+
+    Beside a GTV, the lesions that it was made from do not have its type, so that none of them can
+    be prescribed to by mistake.
+    """
     edited = any(s.algorithm != "AUTOMATIC" for s in structures if s.role != "organ")
-    return [
-        replace(s, algorithm="SEMIAUTOMATIC")
-        if edited and (s.role, s.algorithm) == ("target", "AUTOMATIC")
-        else s
-        for s in structures
-    ]
+    has_gtv = any(s.key in ("gtv", "gtv_boost") for s in structures)
+
+    def exported(s: Structure) -> Structure:
+        if edited and (s.role, s.algorithm) == ("target", "AUTOMATIC"):
+            return replace(s, algorithm="SEMIAUTOMATIC")
+        if (
+            has_gtv
+            and (s.role, s.interpreted_type) == ("lesion", "GTV")
+            and not s.type_is_the_sites
+        ):
+            return replace(s, interpreted_type="CONTROL")
+        return s
+
+    return list(map(exported, structures))
 
 
 def terminology_entry(structure: Structure) -> str:
@@ -197,8 +262,8 @@ def terminology_entry(structure: Structure) -> str:
 
 def usual_interpreted_type(name: str) -> str:
     """For a mask whose name is all that is known of it."""
-    if name.lower() in STRUCTURES:
-        return STRUCTURES[name.lower()].interpreted_type
+    if name.lower() in STRUCTURES or prv_parts(name.lower()):
+        return structure_for(name.lower()).interpreted_type
     return name[:3].upper() if name[:3].upper() in ("GTV", "CTV", "PTV") else "ORGAN"
 
 
@@ -207,7 +272,7 @@ def gross_among(structures: Sequence[Structure]) -> list[Structure]:
     return [
         s
         for s in structures
-        if s.key in ("cavity", "core", "enhancing")
+        if s.key in ("cavity", "core", "enhancing", "schwannoma")
         or (s.role, s.interpreted_type) == ("other", "GTV")
     ]
 
@@ -217,6 +282,6 @@ def sources_of(target: str, gross: Sequence[str], with_oedema: bool) -> list[str
     volume, separator, phase = target.partition("_")
     if phase == "dti":
         return [*gross, "p"]
-    before = ("gtv", "ctv", "ptv")[: ("gtv", "ctv", "ptv").index(volume)]
+    before = TARGET_VOLUMES[: TARGET_VOLUMES.index(volume)]
     oedema = ["flair"] if with_oedema and not phase else []
     return [*gross, *oedema, *(f"{earlier}{separator}{phase}" for earlier in before)]

@@ -20,7 +20,7 @@ from brainseg.core.masks import cropped, mask_on, volume_cm3
 from brainseg.core.sequences import title_of
 from brainseg.core.structures import structure_for
 from brainseg.io.contours import read_stored_mask
-from brainseg.io.dicom.rtstruct_reading import read_rtstruct
+from brainseg.io.dicom.contour_files import read_rois
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.identity import Images, check_belongs
 from brainseg.io.image_file import read_label_map
@@ -87,7 +87,7 @@ def _from_file(
 
 def _from_rois(drawing: Drawing, series: DicomSeries, motion: Matrix) -> sitk.Image | None:
     """ROIs that lie apart are parts of one structure. Overlapping ones are rivals."""
-    read = read_rtstruct(drawing.path, series, drawing.rois)
+    read = read_rois(drawing.path, series, drawing.rois)
     parts = [mask for _, mask in read if mask is not None and volume_cm3(mask)]
     if not parts:
         return None

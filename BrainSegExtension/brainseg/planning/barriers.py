@@ -15,6 +15,7 @@ from brainseg.core.grids import Grid, Mask, image_of, resample
 _PATH_SLACK_MM = 2.0
 # A target that reaches less deep than this past a dural fold has only pushed against it.
 _CROSSED_VOXELS = 3
+_INTO_VENTRICLE_MM = 5.0
 
 
 @dataclass(frozen=True)
@@ -27,34 +28,54 @@ class Barriers:
     """Every voxel's `Organ`: LEFT, RIGHT, CEREBELLUM or BRAINSTEM."""
     passages: dict[frozenset[int], Mask]
     """Where white matter joins two compartments: the corpus callosum and the peduncles."""
+    ventricles: Mask | None = None
+    tracts: Mask | None = None
+    """The thalami and internal capsules, from which a glioma runs down into the midbrain."""
 
 
-def reachable(barriers: Barriers, distance: sitk.Image, margin_mm: float) -> sitk.Image:
-    """Above a half where a path through brain, no longer than the margin, leads from a target.
+@dataclass(frozen=True)
+class Reach:
+    allowed: sitk.Image
+    """Above a half where a path through brain, no longer than the margin, leads from a target."""
+    spares_brainstem: bool
 
-    `distance` is the straight distance from that target.
+
+def reachable(barriers: Barriers, distance: sitk.Image, margin_mm: float, trims: bool) -> Reach:
+    """`distance` is the straight distance from the target.
+
+    With `trims`, a path ends 5 mm inside a ventricle, and enters the brainstem only from a target
+    that lies on one of its tracts.
     """
     grid = barriers.grid.around(Grid.of(distance).corners)
     start = geometry.apply(np.linalg.inv(barriers.grid.to_patient), grid.to_patient[:3, 3]).round()
     box = tuple(slice(int(at), int(at) + n) for at, n in zip(start, grid.size, strict=True))[::-1]
-    compartments = barriers.compartments[box]
+    compartments, limit_mm = barriers.compartments[box], margin_mm + _PATH_SLACK_MM
     straight = sitk.GetArrayFromImage(resample(distance, grid, outside=np.inf))
     target = straight <= 0.9 * grid.spacing[0]  # holds a voxel, however small the target
-    inside = barriers.inside[box] | (straight == 0)
-
+    inside, seeds = barriers.inside[box] | (straight == 0), _seeds(target, compartments)
+    on_tract = barriers.tracts is not None and (barriers.tracts[box] & (straight == 0)).any()
+    spares = trims and not (on_tract or (compartments[seeds] >= Organ.CEREBELLUM).any())
     folds = np.zeros_like(inside)
     for first, second in permutations(np.unique(compartments).tolist(), 2):
         meeting = (compartments == first) & _dilated(compartments == second, 1)
         passage = barriers.passages.get(frozenset((first, second)))
-        folds |= meeting if passage is None else meeting & ~passage[box]
-    seeds = _seeds(target, compartments)
-    arrival = _arrival_mm(seeds & ~folds, inside & ~folds, grid, margin_mm + _PATH_SLACK_MM)
-    reached = seeds | (arrival <= margin_mm + _PATH_SLACK_MM)
+        is_shut = passage is None or (spares and Organ.BRAINSTEM in (first, second))
+        folds |= meeting if passage is None or is_shut else meeting & ~passage[box]
+
+    def reached_through(open_to: Mask) -> Mask:
+        return seeds | (_arrival_mm(seeds & ~folds, open_to & ~folds, grid, limit_mm) <= limit_mm)
+
+    if trims and barriers.ventricles is not None:
+        ventricles = barriers.ventricles[box] & ~target
+        wall = image_of(reached_through(inside & ~ventricles).astype(np.uint8), grid.to_patient)
+        depth = sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(wall, False, False, True))
+        inside = inside & ~(ventricles & (depth > _INTO_VENTRICLE_MM))
+    reached = reached_through(inside)
     for number in np.unique(compartments[reached]):  # each side of a fold is given back its half
         own = compartments == number
         reached |= own & _dilated(reached & own, 1)
     allowed = image_of((reached & inside).astype(np.float32), grid.to_patient)
-    return sitk.DiscreteGaussian(allowed, [(0.6 * mm) ** 2 for mm in grid.spacing])
+    return Reach(sitk.DiscreteGaussian(allowed, [(0.6 * mm) ** 2 for mm in grid.spacing]), spares)
 
 
 def _dilated(mask: Mask, voxels: int) -> Mask:

@@ -11,11 +11,10 @@ import SimpleITK as sitk
 from brainseg.core.errors import BrainSegError
 from brainseg.core.findings import Finding
 from brainseg.core.masks import cropped, pieces_of, volume_cm3
-from brainseg.core.structures import Structure, gross_among
+from brainseg.core.structures import TARGET_VOLUMES, Structure, gross_among
 
 Nesting = tuple[str, list[str]]
 """A structure's key, and the keys of those that together must hold it."""
-_VOLUMES = ("gtv", "ctv", "ptv")
 REVIEW_FINDINGS = ("outside_gtv", "several_gtv_parts")
 
 
@@ -24,7 +23,7 @@ def review_targets(
 ) -> list[Finding]:
     """Refuses a CTV or PTV that misses the tumour or the target before it."""
     findings, titles = [], {s.key: s.title for s in structures}
-    has_boost = any(f"{volume}_boost" in masks for volume in _VOLUMES)
+    has_boost = any(f"{volume}_boost" in masks for volume in TARGET_VOLUMES)
     with_oedema = "flair" in masks and (has_boost if with_oedema is None else with_oedema)
     for inner, outers in [*_own_nestings(structures, with_oedema), *_further_nestings(structures)]:
         if missed := volume_cm3(masks[inner] > reduce(or_, (masks[key] for key in outers))):
@@ -44,7 +43,7 @@ def review_targets(
 
 def _suffix(key: str) -> str:
     """What tells one GTV, CTV or PTV from another of its kind: a number, a dose or a word."""
-    return key[3:].strip("_") if key[:3] in _VOLUMES else ""
+    return key[3:].strip("_") if key[:3] in TARGET_VOLUMES else ""
 
 
 def _own_nestings(structures: Sequence[Structure], with_oedema: bool) -> Iterator[Nesting]:
@@ -53,7 +52,7 @@ def _own_nestings(structures: Sequence[Structure], with_oedema: bool) -> Iterato
     served = {_suffix(s.key) for s in structures if s.interpreted_type in ("CTV", "PTV")} - {""}
     gross = [s.key for s in gross_among(structures) if _suffix(s.key) not in served]
     for phase in ("", "_boost"):
-        chain = [volume + phase for volume in _VOLUMES if volume + phase in keys]
+        chain = [volume + phase for volume in TARGET_VOLUMES if volume + phase in keys]
         sources = gross + ["flair"] * (with_oedema and not phase)
         for inner, outer in [*product(sources, chain), *combinations(chain, 2)]:
             yield inner, [outer]
@@ -62,7 +61,9 @@ def _own_nestings(structures: Sequence[Structure], with_oedema: bool) -> Iterato
 def _further_nestings(structures: Sequence[Structure]) -> Iterator[Nesting]:
     """Under other names, each lies in its namesake, or else in all of the later kind together."""
     planned = [s for s in structures if s.role in ("target", "other") and s.key != "ctv_dti"]
-    gtvs, ctvs, ptvs = ([s for s in planned if s.interpreted_type == v.upper()] for v in _VOLUMES)
+    gtvs, ctvs, ptvs = (
+        [s for s in planned if s.interpreted_type == v.upper()] for v in TARGET_VOLUMES
+    )
     gtvs = list(dict.fromkeys([*gross_among(structures), *gtvs]))
     for inners, outers in combinations((gtvs, ctvs, ptvs), 2):
         for inner in inners:

@@ -7,7 +7,8 @@ from brainseg.core import geometry
 from brainseg.core.grids import Grid, Volume, image_of, resample
 from brainseg.core.masks import cropped, pasted
 
-_STEP_MM = 1.0
+# Radiosurgery's small targets and margins get the finer step.
+_STEP_MM, _FINE_STEP_MM, _SMALL_MM = 1.0, 0.5, 45.0
 _FAR_MM = 1000.0
 
 
@@ -17,21 +18,22 @@ def distance_from(mask: sitk.Image, reach_mm: float) -> sitk.Image:
     The result lies on a fine grid of its own, and is true up to `reach_mm`.
     """
     box = cropped(mask)
-    grid, reach = Grid.of(box), reach_mm + 3 * _STEP_MM
+    grid = Grid.of(box)
+    is_small = max(np.multiply(grid.size, grid.spacing)) + reach_mm < _SMALL_MM
+    step = _FINE_STEP_MM if is_small else _STEP_MM
+    reach = reach_mm + 3 * _STEP_MM
     squared = np.where(sitk.GetArrayViewFromImage(box), np.float32(0), np.float32(_FAR_MM**2))
     starts = []
     for spacing in grid.spacing:  # x, y, z: each pass brings the last axis to the front
-        squared, start = _spread(np.moveaxis(squared, -1, 0), spacing, reach)
+        squared, start = _spread(np.moveaxis(squared, -1, 0), spacing, reach, step)
         starts.append(start)
     axes = geometry.affine(grid.to_patient[:3, :3] / grid.spacing, grid.to_patient[:3, 3])
-    return image_of(
-        np.sqrt(squared), axes @ geometry.affine(np.eye(3) * _STEP_MM, np.array(starts))
-    )
+    return image_of(np.sqrt(squared), axes @ geometry.affine(np.eye(3) * step, np.array(starts)))
 
 
-def _spread(squared: Volume, spacing: float, reach: float) -> tuple[Volume, float]:
+def _spread(squared: Volume, spacing: float, reach: float, step: float) -> tuple[Volume, float]:
     """Along the first axis, the least of each plane's value plus the squared way to it."""
-    places = np.arange(-spacing / 2 - reach, (len(squared) - 0.5) * spacing + reach, _STEP_MM)
+    places = np.arange(-spacing / 2 - reach, (len(squared) - 0.5) * spacing + reach, step)
     least = np.full((len(places), *squared.shape[1:]), _FAR_MM**2, np.float32)
     for index, plane in enumerate(np.ascontiguousarray(squared)):
         way = (np.abs(places - index * spacing) - spacing / 2).clip(0).astype(np.float32)

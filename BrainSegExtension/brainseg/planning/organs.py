@@ -1,4 +1,4 @@
-"""Organs at risk, and the barriers to a CTV, in one pass over the head."""
+"""The large organs at risk, and the barriers to a CTV, in one pass over the head."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from brainseg.anatomy.atlas import Organ, Region
 from brainseg.anatomy.regions import Anatomy
 from brainseg.core import geometry
-from brainseg.core.findings import Finding
-from brainseg.core.grids import Grid, Volume, cropped_to_reference, image_of, values_on
+from brainseg.core.checksums import box_around
+from brainseg.core.grids import Grid, Volume, image_of, values_on
 from brainseg.core.masks import without_holes
-from brainseg.core.structures import STRUCTURES
 from brainseg.networks.device import Runner
 from brainseg.networks.model import Model
 from brainseg.networks.tensors import blur, grid_points
@@ -27,6 +26,7 @@ _COMPARTMENTS = [Organ.LEFT, Organ.RIGHT, Organ.CEREBELLUM, Organ.BRAINSTEM]
 _PASSAGE_FROM = 0.4
 # Lower down, a temporal lobe only lies against the brainstem, and the hemispheres do not join.
 _MIDBRAIN_FROM_MM, _CALLOSUM_FROM_MM = 18, 30
+_TRACTS_MM = (-22, -24, 28), (22, 10, 48)
 # Of a whole organ. Less than this is out of view, blanked with the face, or badly drawn.
 _LEAST_CM3 = {"brain": 850.0, "brainstem": 12.0, "eye_l": 4.0, "eye_r": 4.0}
 
@@ -42,18 +42,13 @@ class Organs:
 
     @cached_property
     def _inside(self) -> Volume:
-        """Brain, and the fluid that both networks put within the dura. A deep cavity stays in."""
-        coarse, deep = (
-            np.nan_to_num(values_on(image, self.grid))
-            for image in (
-                self.anatomy.intracranial,
-                sitk.BinaryErode(self.anatomy.intracranial > 0.5, [1, 1, 1]),
-            )
-        )
+        """What both networks put within the dura. A deep cavity stays in, as it is enclosed."""
+        coarse = np.nan_to_num(values_on(self.anatomy.intracranial, self.grid))
         tissue = self.probabilities[Organ.VENTRICLE : len(Organ)].sum(0)
-        fine = blur(torch.from_numpy(tissue + self.probabilities[Organ.FLUID]), (1, 1, 1)).numpy()
-        inside = np.maximum(np.minimum(np.maximum(fine, deep), coarse), tissue * (coarse > 0.02))
-        return _largest_solid(inside * self.seen)
+        fine = tissue + self.probabilities[Organ.FLUID] + self.probabilities[Organ.CHIASM]
+        near = blur(torch.from_numpy(coarse), (2, 2, 2)).numpy() > 0.03
+        inside = np.maximum(np.minimum(fine, coarse), tissue * near)
+        return largest_solid(blur(torch.from_numpy(inside), (0.9,) * 3).numpy() * self.seen)
 
     @cached_property
     def barriers(self) -> Barriers:
@@ -61,7 +56,8 @@ class Organs:
         tissue = torch.from_numpy(self.probabilities[_COMPARTMENTS])
         # A temporal cavity can look like cerebellum, which would let its CTV through the tentorium.
         coarse = np.nan_to_num(values_on(self.anatomy.probability(Region.CEREBELLUM), self.grid))
-        tissue[_COMPARTMENTS.index(Organ.CEREBELLUM)] *= torch.from_numpy(coarse > 0.02)
+        cerebellum = tissue[_COMPARTMENTS.index(Organ.CEREBELLUM)].numpy()
+        cerebellum[:] = cerebellum * (coarse > 0.02) + (2 * coarse - 0.6).clip(0)
         nearness = tissue + blur(tissue, (1.2,) * 3) + 0.01 * blur(tissue, (8,) * 3)
         compartments = np.array(_COMPARTMENTS, np.uint8)[nearness.max(0).indices.numpy()]
         white = self.probabilities[-1] > _PASSAGE_FROM
@@ -74,25 +70,30 @@ class Organs:
             frozenset((Organ.RIGHT, Organ.BRAINSTEM)): midbrain,
             frozenset((Organ.CEREBELLUM, Organ.BRAINSTEM)): white,
         }
-        return Barriers(self.grid, (self._inside > 0.5) | (self.seen == 0), compartments, passages)
+        ventricles = self.probabilities[Organ.VENTRICLE] > 0.5
+        ventricles &= values_on(self.anatomy.probability(Region.VENTRICLE), self.grid) > 0.1
+        places = grid_points(white.shape, to_standard, torch.device("cpu")).numpy()
+        low, high = np.reshape(_TRACTS_MM, (2, 3, 1, 1, 1))
+        tracts = ((places > low) & (places < high)).all(0)
+        inside = (self._inside > 0.5) | (self.seen == 0)
+        return Barriers(self.grid, inside, compartments, passages, ventricles, tracts)
 
-    def at_risk(self, grid: Grid) -> tuple[dict[str, sitk.Image], list[Finding]]:
-        """Each organ's probability on the part of `grid` that it needs."""
+    def at_risk(self) -> dict[str, sitk.Image]:
+        """The probability of each large organ of which enough shows."""
         eyes, left = self.probabilities[Organ.EYE], np.arange(self.grid.size[0])
         left = left >= left.mean()
         maps = {
             "brain": self._inside,
-            "brainstem": _largest_solid(self.probabilities[Organ.BRAINSTEM]),
-            "eye_l": _largest_solid(eyes * left),
-            "eye_r": _largest_solid(eyes * ~left),
+            "brainstem": largest_solid(self.probabilities[Organ.BRAINSTEM]),
+            "eye_l": largest_solid(eyes * left),
+            "eye_r": largest_solid(eyes * ~left),
         }
         voxel_cm3 = self.grid.spacing[0] ** 3 / 1000
-        lacking = [k for k, v in maps.items() if (v > 0.5).sum() * voxel_cm3 < _LEAST_CM3[k]]
-        titles = ", ".join(STRUCTURES[key].title.lower() for key in lacking)
-        message = f"Too little of these organs shows to draw them: {titles}."
-        drawn = {key: values for key, values in maps.items() if key not in lacking}
-        findings = [Finding("organ_not_drawn", message)] if lacking else []
-        return cropped_to_reference(drawn, self.grid, grid), findings
+        return {
+            key: image_of(values, self.grid.to_patient)
+            for key, values in maps.items()
+            if (values > 0.5).sum() * voxel_cm3 >= _LEAST_CM3[key]
+        }
 
 
 def find_organs(image: sitk.Image, anatomy: Anatomy, model: Model, run: Runner) -> Organs:
@@ -113,9 +114,11 @@ def find_organs(image: sitk.Image, anatomy: Anatomy, model: Model, run: Runner) 
     return Organs(grid, probabilities.numpy() * seen, seen, anatomy)
 
 
-def _largest_solid(probability: Volume) -> Volume:
+def largest_solid(probability: Volume) -> Volume:
     """The largest part above a half, with its holes filled and its soft edge kept."""
-    marked = probability > 0.5
+    box, result = box_around(probability > 0.5), probability.copy()
+    marked = probability[box] > 0.5
     parts = sitk.ConnectedComponent(image_of(marked.astype(np.uint8), np.eye(4)))
     solid = sitk.GetArrayFromImage(without_holes(sitk.RelabelComponent(parts) == 1))
-    return np.where(solid == marked, probability, solid)
+    result[box] = np.where(solid == marked, probability[box], solid)
+    return result

@@ -1,6 +1,6 @@
-"""GTV, CTV and PTV for glioblastoma, from the structures as they stand."""
+"""GTV, CTV and PTV, from the structures as they stand."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 from operator import or_
 
@@ -8,70 +8,97 @@ import SimpleITK as sitk
 
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import Preset
-from brainseg.core.grids import Grid
-from brainseg.core.masks import mask_on, volume_cm3, without_holes
-from brainseg.planning.barriers import Barriers, reachable
+from brainseg.core.grids import Grid, resample
+from brainseg.core.masks import cropped, mask_on, pasted, volume_cm3, without_holes
+from brainseg.core.tidying import without_pinholes, without_specks
+from brainseg.planning.barriers import Barriers, Reach, reachable
 from brainseg.planning.margins import distance_from, grown, within
 
+OPTIC_PATHWAY = ("optic_nerve_l", "optic_nerve_r", "chiasm")
 _P_REGION_MARGIN_MM = 5.0
+_LEAST_OEDEMA_CM3 = 1.0
+_PINHOLE_MM2, _SPECK_CM3 = 50.0, 0.1
 
 
 class Targets:
-    """Grown once, and then written on any grid: the MR's, the planning image's or a reformat."""
+    """Grown once, and then written on any grid: the MR's, the planning image's or a reformat.
+
+    `organs` are masks on any grid, at which a preset may trim the CTV.
+    """
 
     def __init__(
         self,
-        masks: dict[str, sitk.Image],
+        masks: Mapping[str, sitk.Image],
         gross_keys: Sequence[str],
         preset: Preset,
         barriers: Barriers,
         dti_guided: bool = False,
         keep: Collection[str] = (),
+        organs: Mapping[str, sitk.Image] | None = None,
     ) -> None:
         if missing := {*["flair"] * preset.with_oedema, *["p"] * dti_guided} - masks.keys():
             raise BrainSegError(f"These targets need the structure '{min(missing)}' as well.")
-        self._preset, self._barriers = preset, barriers
+        self._preset, self._barriers, self._organs = preset, barriers, organs or {}
         self._kept = {key: masks[key] for key in keep}
         # With the necrosis that it encloses, which a rater or another model may have left out.
-        gross = without_holes(reduce(or_, (masks[key] for key in gross_keys)))
-        phases = (
-            {"": gross | masks["flair"], "_boost": gross} if preset.with_oedema else {"": gross}
-        )
+        gross = _solid(reduce(or_, (masks[key] for key in gross_keys or keep)))
+        phases, self.margins_mm = {"": gross}, dict.fromkeys(("", "_boost"), preset.ctv_margin_mm)
+        if preset.with_oedema:
+            phases = {"": without_pinholes(gross | masks["flair"], _PINHOLE_MM2), "_boost": gross}
+            if volume_cm3(masks["flair"] > gross) < _LEAST_OEDEMA_CM3:
+                self.margins_mm[""] = preset.margin_without_oedema_mm or preset.ctv_margin_mm
         phases = {phase: self._kept.get(f"gtv{phase}", gtv) for phase, gtv in phases.items()}
         self._gtvs = {phase: gtv for phase, gtv in phases.items() if volume_cm3(gtv)}
-        self._spreads = {
-            phase: self._spread(gtv, preset.ctv_margin_mm) for phase, gtv in self._gtvs.items()
-        }
-        self._guide = gross | masks["p"] if dti_guided else None
-        if self._guide is not None:
-            self._spreads["_dti"] = self._spread(self._guide, _P_REGION_MARGIN_MM)
+        self._sources = dict(self._gtvs) if preset.has_ctv else {}
+        if dti_guided:
+            self._sources["_dti"], self.margins_mm["_dti"] = gross | masks["p"], _P_REGION_MARGIN_MM
+        self._spreads = {phase: self._spread(phase) for phase in self._sources}
 
-    def _spread(self, source: sitk.Image, margin_mm: float) -> tuple[sitk.Image, sitk.Image]:
-        distance = distance_from(source, margin_mm)
-        return distance, reachable(self._barriers, distance, margin_mm)
+    def _spread(self, phase: str) -> tuple[sitk.Image, Reach]:
+        distance = distance_from(self._sources[phase], margin_mm := self.margins_mm[phase])
+        trims = self._preset.spares_organs and phase != "_dti"
+        return distance, reachable(self._barriers, distance, margin_mm, trims)
 
-    def on(self, grid: Grid) -> dict[str, sitk.Image]:
+    @property
+    def spared(self) -> list[str]:
+        """The keys of the organs that the CTV keeps out of."""
+        if not (self._preset.spares_organs and "" in self._spreads):
+            return []
+        brainstem = ["brainstem"] * self._spreads[""][1].spares_brainstem
+        return [*brainstem, *(key for key in OPTIC_PATHWAY if key in self._organs)]
+
+    def on(self, grid: Grid, may_be_cut: bool = False) -> dict[str, sitk.Image]:
         """`grid` is in the coordinates of the masks. Each volume holds the one before it."""
+        kept = {key: mask_on(grid, mask, key, may_be_cut) for key, mask in self._kept.items()}
         volumes: dict[str, sitk.Image] = {}
         for phase, source in self._gtvs.items():
-            gtv = mask_on(grid, source, "GTV")
-            ctv = self._kept_on(grid, f"ctv{phase}")
-            ctv = self._clinical(phase, self._preset.ctv_margin_mm, grid) if ctv is None else ctv
-            ctv = ctv | gtv
-            ptv = self._kept_on(grid, f"ptv{phase}")
-            ptv = grown(ctv, self._preset.ptv_margin_mm) if ptv is None else ptv | ctv
-            volumes |= {f"gtv{phase}": gtv, f"ctv{phase}": ctv, f"ptv{phase}": ptv}
-        if self._guide is not None:
-            guided = self._kept_on(grid, "ctv_dti")
-            if guided is None:
-                guided = self._clinical("_dti", _P_REGION_MARGIN_MM, grid)
-                guided = guided | mask_on(grid, self._guide, "p region")
-            volumes["ctv_dti"] = guided
-        return volumes
+            inner = volumes[f"gtv{phase}"] = mask_on(grid, source, "GTV", may_be_cut)
+            if (key := f"ctv{phase}") in kept or self._preset.has_ctv:
+                ctv = kept[key] | inner if key in kept else self._clinical(phase, inner)
+                inner = volumes[key] = ctv
+            if (key := f"ptv{phase}") in kept:
+                volumes[key] = kept[key] | inner
+            else:
+                ptv = grown(inner, self._preset.ptv_margin_mm)
+                volumes[key] = ptv if ptv is inner else without_pinholes(ptv)
+        if "ctv_dti" in kept and "_dti" in self._sources:
+            volumes["ctv_dti"] = kept["ctv_dti"]
+        elif "_dti" in self._sources:
+            guide = mask_on(grid, self._sources["_dti"], "p region", may_be_cut)
+            volumes["ctv_dti"] = self._clinical("_dti", guide)
+        return {key: sitk.Image(mask) for key, mask in volumes.items()}
 
-    def _kept_on(self, grid: Grid, key: str) -> sitk.Image | None:
-        return mask_on(grid, self._kept[key], key) if key in self._kept else None
+    def _clinical(self, phase: str, inner: sitk.Image) -> sitk.Image:
+        if not self.margins_mm[phase]:
+            return inner
+        (distance, reach), grid = self._spreads[phase], Grid.of(inner)
+        ctv = cropped(within(distance, self.margins_mm[phase], grid, reach.allowed) | inner)
+        box = Grid.of(ctv)
+        ctv = without_pinholes(ctv, _PINHOLE_MM2)
+        for key in self._organs.keys() & self.spared if phase != "_dti" else ():
+            ctv = ctv > resample(self._organs[key], box, sitk.sitkNearestNeighbor)
+        return pasted(without_specks(ctv, _SPECK_CM3), grid) | inner
 
-    def _clinical(self, phase: str, margin_mm: float, grid: Grid) -> sitk.Image:
-        distance, allowed = self._spreads[phase]
-        return within(distance, margin_mm, grid, allowed) if margin_mm else grid.blank()
+
+def _solid(mask: sitk.Image) -> sitk.Image:
+    return without_pinholes(without_holes(mask), _PINHOLE_MM2)

@@ -73,7 +73,7 @@ def three_planes(
 
 def _paths(outline: Outline, grid: Grid) -> str:
     def traced(inside: NDArray[np.bool_]) -> str:
-        loops = (loop.tolist() for loop in trace_loops(inside, keyholes=False))
+        loops = (loop.tolist() for loop in trace_loops(inside))
         return "".join("M" + " ".join(f"{x},{y}" for x, y in loop) + "Z" for loop in loops)
 
     colour, shading = f"rgb{tuple(map(int, outline.colour))}", ""
@@ -81,7 +81,8 @@ def _paths(outline: Outline, grid: Grid) -> str:
         values = sitk.GetArrayFromImage(resample(outline.probability, grid))[0]
         unsure = traced((values > _UNSURE[0]) & (values < _UNSURE[1]))
         shading = f'<path d="{unsure}" fill="{colour}" fill-opacity="0.35"/>'
-    inside = sitk.GetArrayFromImage(resample(outline.mask, grid, sitk.sitkNearestNeighbor))[0] > 0
+    shares = resample(outline.mask, grid, pixel_type=sitk.sitkFloat32)
+    inside = sitk.GetArrayFromImage(shares)[0] > 0.5
     return f'{shading}<path d="{traced(inside)}" stroke="{colour}" stroke-width="1.2"/>'
 
 

@@ -18,7 +18,11 @@ from brainseg.reports.pictures import Outline, three_planes, width_for
 from brainseg.tasks.result import Placed, Result
 
 _MOST_LESIONS = 8
-_HEAD_MM = 230
+_HEAD_MM, _SKULL_BASE_MM = 230, 130
+_SMALL_ORGAN_VIEWS = {
+    "optic_nerve_l": "Left optic nerve", "chiasm": "Optic chiasm", "cochlea_l": "Left cochlea",
+    "cochlea_r": "Right cochlea",
+}  # fmt: skip
 
 
 def write_report(result: Result, path: Path, name_patient: bool = False) -> None:
@@ -42,7 +46,12 @@ def write_report(result: Result, path: Path, name_patient: bool = False) -> None
             tag("h2", "For review"),
             bullets(dict.fromkeys(f.message for f in result.findings)),
         ]
-    parts += [*_lesion_pictures(result), *_plan_pictures(result), tag("h2", "Models")]
+    parts += [
+        *_proximity_table(result),
+        *_lesion_pictures(result),
+        *_plan_pictures(result),
+        tag("h2", "Models"),
+    ]
     for card in result.models:
         about = bullets(card.describe().splitlines())
         parts += [tag("b", card.name), tag("small", " ", card.weights_sha256[:12], about)]
@@ -60,6 +69,16 @@ def patient_line(header: Dataset) -> Markup:
 def _described(result: Result, structure: Structure) -> str:
     edited = structure.algorithm != "AUTOMATIC"
     return result.describe(structure.key) + (", as given or edited" if edited else "")
+
+
+def _proximity_table(result: Result) -> Iterator[Markup]:
+    if not (texts := {(each.organ, each.target): each.text for each in result.proximities}):
+        return
+    organs, targets = (dict.fromkeys(keys) for keys in zip(*texts, strict=True))
+    titles = {structure.key: structure.title for structure in result.structures}
+    rows = [[titles[organ], *(texts[organ, target] for target in targets)] for organ in organs]
+    yield tag("h2", "How the targets lie to the organs")
+    yield table(rows, ["Organ", *(titles[target] for target in targets)])
 
 
 def _lesion_pictures(result: Result) -> Iterator[Markup]:
@@ -104,10 +123,19 @@ def _plan_pictures(result: Result) -> Iterator[Markup]:
     head = geometry.apply(result.anatomy.atlas_to_patient, (0, -10, 30))
     centre = np.array(lesions[0].centre_lps_mm) if result.found else head
     for_plan = [s for s in result.structures[::-1] if s.role in ("target", "organ")]
+    outlines = [Outline(result.masks[s.key], s.colour) for s in for_plan]
     if for_plan:
-        outlines = [Outline(result.masks[s.key], s.colour) for s in for_plan]
         yield tag("h2", "Targets and organs at risk")
-        yield three_planes({"T1c": [result.reference.image]}, outlines, centre.tolist(), _HEAD_MM)
+        yield three_planes(
+            {title_of(result.reference_name): [result.reference.image]},
+            outlines,
+            centre.tolist(),
+            _HEAD_MM,
+        )
+    for key, title in _SMALL_ORGAN_VIEWS.items():
+        if found := result.lesions.get(key):
+            rows = {title: [result.reference.image]}
+            yield three_planes(rows, outlines, found[0].centre_lps_mm, _SKULL_BASE_MM)
     if result.planning:
         yield from _alignment_pictures(result, result.planning, centre, head)
 

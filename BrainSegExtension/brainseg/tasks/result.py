@@ -15,6 +15,7 @@ from brainseg.core.findings import Finding
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid
 from brainseg.core.masks import checksum_on
+from brainseg.core.proximity import Proximity
 from brainseg.core.record import (
     Author,
     InputRecord,
@@ -25,7 +26,7 @@ from brainseg.core.record import (
     StructureRecord,
 )
 from brainseg.core.sequences import MAPS_OF
-from brainseg.core.structures import Structure, structure_for
+from brainseg.core.structures import Structure, prv_parts, structure_for
 from brainseg.core.typed_json import to_json
 from brainseg.io.identity import brain_samples, drawn_on
 from brainseg.io.scan import Scan, fingerprint
@@ -51,6 +52,7 @@ class Result:
         masks: A binary image on the reference image's grid, by structure key.
         lesions: Each structure's connected parts, from the largest down.
         findings: What the reviewer should look at.
+        proximities: Each target's overlap with each organ at risk, or its distance from it.
         planning: The structures on the planning image, if one was given.
 
     Example:
@@ -75,6 +77,9 @@ class Result:
     made_from: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each target, the checksum that each of its sources had."""
     target_settings: TargetSettings | None = None
+    proximities: list[Proximity] = field(default_factory=list)
+    on_planning_grid: dict[str, sitk.Image] = field(default_factory=dict)
+    """Structures that came drawn on the planning image, with its voxels placed over the T1c."""
     planning: Placed | None = None
     axial: Placed | None = None
     device: str = "cpu"
@@ -90,8 +95,12 @@ class Result:
         return self.exam.anatomy
 
     @property
+    def reference_name(self) -> str:
+        return self.task.reference_among(self.scans)
+
+    @property
     def reference(self) -> Scan:
-        return self.scans[self.task.sequences[0]]
+        return self.scans[self.reference_name]
 
     @property
     def found(self) -> bool:
@@ -124,6 +133,7 @@ class Result:
             self,
             structures=[s for s in self.structures if s.key not in keys],
             masks={key: mask for key, mask in self.masks.items() if key not in keys},
+            on_planning_grid=self._on_planning_grid_without(keys),
             lesions={key: found for key, found in self.lesions.items() if key not in keys},
             findings=[finding for finding in self.findings if finding.code not in codes],
         )
@@ -143,9 +153,13 @@ class Result:
             self,
             structures=list(known.values()),
             masks={**self.masks, **masks},
+            on_planning_grid=self._on_planning_grid_without(masks),
             lesions=self.lesions | lesions,
             findings=list(dict.fromkeys(found)),
         )
+
+    def _on_planning_grid_without(self, keys: Collection[str]) -> dict[str, sitk.Image]:
+        return {key: mask for key, mask in self.on_planning_grid.items() if key not in keys}
 
     def describe(self, key: str) -> str:
         """A structure's volume on each side, in words."""
@@ -168,11 +182,12 @@ class Result:
             found=self.found,
             structures={s.key: self._structure_record(s) for s in self.structures},
             measures=self.measures,
+            proximities=self.proximities or None,
             findings=self.findings,
             inputs={name: _input_record(scan) for name, scan in self.scans.items()},
             models=[ModelRecord(card.name, card.weights_sha256) for card in self.models],
             drafted_by=self.drafted_by or None,
-            t1c_fingerprint=fingerprint(self.aligned[self.task.sequences[0]]),
+            t1c_fingerprint=fingerprint(self.aligned[self.reference_name]),
             head_pose=pose.round(5).tolist(),
             drawn_on=drawn_on(self.exam.grid, self.reference.header, brain_samples(image, pose)),
             to_planning_image=self.planning.from_reference.round(6).tolist()
@@ -199,7 +214,7 @@ class Result:
         return dict(to_json(replace(self.record, seconds=seconds)))
 
     def _structure_record(self, structure: Structure) -> StructureRecord:
-        key, is_target = structure.key, structure.role == "target"
+        key, is_target = structure.key, structure.role == "target" or prv_parts(structure.key)
         author: Author = "rule" if structure.by_rule else "margin" if is_target else "model"
         method: Method = "margin" if is_target else "model"
         if structure.algorithm != "AUTOMATIC":
@@ -211,7 +226,7 @@ class Result:
             author,
             self.checksums[key],
             self.made_from.get(key),
-            self.target_settings if key in self.made_from else None,
+            self.target_settings if key in self.made_from and structure.role == "target" else None,
         )
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from brainseg.core.clicks import Click
 from brainseg.core.errors import BrainSegError
-from brainseg.core.extras import PRESETS, Extras
+from brainseg.core.extras import Extras, checked_prv_margin
 from brainseg.core.findings import Finding
 from brainseg.core.sequences import MAPS_OF, leader_of, title_of
 from brainseg.core.settings import load_site
@@ -48,7 +48,9 @@ class Task(ABC):
     required: ClassVar[tuple[str, ...]] = ()
     """Further inputs that the task needs even if its model does not."""
     structures: ClassVar[tuple[Structure, ...]]
-    has_targets: ClassVar[bool] = False
+    presets: ClassVar[tuple[str, ...]] = ()
+    """The keys of the guidelines by which its targets can be made."""
+    smallest_lesion_cm3: ClassVar[float] = 0.005
     usually_operated: ClassVar[bool | None] = None
     """None for a task that does not ask whether there was an operation."""
 
@@ -95,6 +97,10 @@ class Task(ABC):
     def measures(self, masks: Mapping[str, sitk.Image]) -> dict[str, float]:
         """The figures that `measure_titles` names."""
         return {}
+
+    def reference_among(self, given: Container[str]) -> str:
+        """The sequence on whose grid the results lie."""
+        return self.sequences[0]
 
     def was_operated(self, said: bool | None) -> bool:
         if said is not None and self.usually_operated is None:
@@ -148,14 +154,23 @@ class Task(ABC):
     def sample_sequences(self) -> list[str]:
         return [name for name in self.sequences if self.sample(name).exists()]
 
-    def check_extras(self, extras: Extras) -> None:
-        margins = (extras.ctv_margin_mm, extras.ptv_margin_mm)
-        if not extras.preset and (margins != (None, None) or extras.dti_guided):
-            raise BrainSegError(f"Margins need a preset for the targets: {', '.join(PRESETS)}.")
-        if extras.preset and not self.has_targets:
-            raise BrainSegError("The target presets are for glioblastoma, not for this task.")
+    def checked_extras(self, extras: Extras) -> Extras:
+        """Where there is only one preset, a margin is enough to ask for it."""
+        has_margin = (extras.ctv_margin_mm, extras.ptv_margin_mm) != (None, None)
+        if has_margin and extras.targets is None and len(self.presets) == 1:
+            extras = replace(extras, targets=self.presets[0])
+        choices = ", ".join(self.presets) or "none"
+        if not extras.preset and (has_margin or extras.dti_guided):
+            raise BrainSegError(f"Margins need a preset for the targets: {choices}.")
+        if (settings := extras.target_settings) and settings.preset not in self.presets:
+            raise BrainSegError(
+                f"The preset '{settings.preset}' is not for this task, which takes: {choices}."
+            )
         if extras.dti_guided and "p" not in self.sequences:
             raise BrainSegError("A DTI-guided CTV needs the p region of the task gbm-dti.")
+        if extras.prv_margin_mm is not None:
+            checked_prv_margin(extras.prv_margin_mm)
+        return extras
 
     def check_inputs(self, card: ModelCard, given: Collection[str]) -> None:
         made = {name for kind in given for name in MAPS_OF.get(kind, ())}

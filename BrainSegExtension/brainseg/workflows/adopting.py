@@ -1,7 +1,8 @@
 """Make a plan from structures as they now stand, edits included."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,28 +13,31 @@ from brainseg.anatomy.lesions import MEASURED, is_settled
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import Extras
 from brainseg.core.findings import Finding
+from brainseg.core.geometry import Matrix
 from brainseg.core.masks import checksum_on
 from brainseg.core.progress import ProgressCallback, Steps
 from brainseg.core.record import ResultRecord
 from brainseg.core.sources import ImageSource, MaskSource, StrPath, paths_of
 from brainseg.core.structures import STRUCTURES, Structure, structure_for
 from brainseg.io.contours import key_of, read_contours, read_stored_mask
+from brainseg.io.dicom.contour_files import ContourFile, contour_file_at
 from brainseg.io.identity import Images, check_belongs, drawn_elsewhere, is_same_pose
 from brainseg.io.scan import Scan
-from brainseg.io.stored_mask import on_grid_with_record
+from brainseg.io.stored_mask import StoredMask, on_grid_with_record
 from brainseg.tasks.exam import AlignedExam
 from brainseg.tasks.registry import get_task
-from brainseg.tasks.result import Result
+from brainseg.tasks.result import Placed, Result
 from brainseg.tasks.task import Task
 from brainseg.workflows.exam_reading import aligned_exam
 from brainseg.workflows.pipeline import Request, run_pipeline
+from brainseg.workflows.returned_contours import read_returned
 
 if TYPE_CHECKING:  # torch loads while the images are read
     from brainseg.networks.device import Runner
 
 _NO_EXTRAS = Extras()
 # These speak of the masks or the grids, and are found again from how things now stand.
-_FOUND_AGAIN = (*MEASURED, "identity_unconfirmed", "edit_not_in_gtv")
+_FOUND_AGAIN = (*MEASURED, "identity_unconfirmed", "edit_not_in_gtv", "rois_left_out")
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,19 @@ class Contours:
 
     masks: dict[Structure, sitk.Image]
     record: ResultRecord | None
+    findings: Sequence[Finding] = ()
+    planning: Placed | None = None
+    """The same masks on the planning image, if they were drawn there."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What contours are to be placed on."""
+
+    scan: Scan
+    exam: AlignedExam
+    planning: Scan | None
+    run: "Runner"
 
 
 def plan(
@@ -63,7 +80,8 @@ def plan(
     Args:
         task: "vs", "cavity" or "gbm-dti".
         t1c: The image that the structures were drawn on.
-        masks: A result folder, a folder of masks, a Slicer segmentation, or masks by name.
+        masks: A result folder, a folder of masks, a Slicer segmentation, an RTSTRUCT, a DICOM SEG,
+            or masks by name.
         out: The folder to write the result into. Without it, nothing is written.
         device: "auto", "cpu", "cuda" or "mps".
         series: For "t1c" or "planning", the number or UID of one of several series.
@@ -79,32 +97,11 @@ def plan(
         >>> brainseg.plan("cavity", "exam/", "edited.seg.nrrd", "plan/", extras=extras)
     """
     declared = get_task(task)
-    if isinstance(masks, Mapping):
-        named = {name: read_stored_mask(each, name) for name, each in masks.items()}
-        stored = {key_of(name, mask): mask for name, mask in named.items()}
-        if len(stored) < len(masks) or not stored:
-            raise BrainSegError("Give each structure once, and at least one.")
-        files = paths_of(masks.values())
+    files = paths_of(masks.values()) if isinstance(masks, Mapping) else [Path(masks)]
+    if not isinstance(masks, Mapping) and (file := contour_file_at(Path(masks))):
+        contours_on = partial(returned_contours, declared, file)
     else:
-        stored, files = read_contours(Path(masks)), [Path(masks)]
-
-    def contours_on(scan: Scan, exam: AlignedExam) -> Contours:
-        images = Images(exam.grid, scan.header, lambda: scan.image, lambda _: exam.anatomy.pose)
-        for mask in stored.values():
-            check_belongs(mask, images, same_frame)
-            # Two series of one frame do not lie alike if the patient moved between them.
-            if (
-                (record := mask.record)
-                and record.pose is not None
-                and not (
-                    same_frame
-                    or record.t1c_fingerprint == images.fingerprint
-                    or is_same_pose(record.pose, exam.anatomy.pose)
-                )
-            ):
-                raise drawn_elsewhere(mask.name)
-        return contours_of(declared, *on_grid_with_record(stored, exam.grid))
-
+        contours_on = partial(_stored_contours, declared, _read_masks(masks), same_frame)
     request = Request(
         task=declared,
         inputs={declared.sequences[0]: t1c},
@@ -115,6 +112,51 @@ def plan(
         other_files=files,
     )
     return plan_request(request, contours_on, progress)
+
+
+def _read_masks(masks: StrPath | Mapping[str, MaskSource]) -> dict[str, StoredMask]:
+    if not isinstance(masks, Mapping):
+        return read_contours(Path(masks))
+    named = {name: read_stored_mask(each, name) for name, each in masks.items()}
+    stored = {key_of(name, mask): mask for name, mask in named.items()}
+    if len(stored) < len(masks) or not stored:
+        raise BrainSegError("Give each structure once, and at least one.")
+    return stored
+
+
+def _stored_contours(
+    task: Task, stored: dict[str, StoredMask], same_frame: bool, setting: Setting
+) -> Contours:
+    scan, exam = setting.scan, setting.exam
+    images = Images(exam.grid, scan.header, lambda: scan.image, lambda _: exam.anatomy.pose)
+    for mask in stored.values():
+        check_belongs(mask, images, same_frame)
+        # Two series of one frame do not lie alike if the patient moved between them.
+        if (
+            (record := mask.record)
+            and record.pose is not None
+            and not (
+                same_frame
+                or record.t1c_fingerprint == images.fingerprint
+                or is_same_pose(record.pose, exam.anatomy.pose)
+            )
+        ):
+            raise drawn_elsewhere(mask.name)
+    return contours_of(task, *on_grid_with_record(stored, exam.grid))
+
+
+def returned_contours(task: Task, file: ContourFile, setting: Setting) -> Contours:
+    from brainseg.anatomy.other_image import register_to
+
+    returned = read_returned(task, file, setting.scan, setting.planning)
+    motion: Matrix = np.eye(4)
+    planning = None
+    if returned.scan is setting.planning:
+        mr, head = setting.scan.image, setting.exam.anatomy
+        motion = register_to(returned.scan.image, "planning image", mr, head, setting.run)
+        planning = Placed(returned.scan, motion, returned.over(motion))
+    contours = contours_of(task, *returned.on(setting.exam.grid, motion))
+    return replace(contours, findings=returned.findings, planning=planning)
 
 
 def contours_of(task: Task, masks: dict[str, sitk.Image], record: ResultRecord | None) -> Contours:
@@ -132,20 +174,23 @@ def contours_of(task: Task, masks: dict[str, sitk.Image], record: ResultRecord |
 
 def plan_request(
     request: Request,
-    contours_on: Callable[[Scan, AlignedExam], Contours],
+    contours_on: Callable[[Setting], Contours],
     progress: ProgressCallback | None = None,
 ) -> Result:
     task, steps = request.task, Steps(progress)
 
-    def adopt(scans: dict[str, Scan], run: "Runner") -> Result:
+    def adopt(scans: dict[str, Scan], planning: Scan | None, run: "Runner") -> Result:
         from brainseg.anatomy.head_finder import head_finder
 
         exam, _ = aligned_exam(task, scans, (), run, steps)
-        contours = contours_on(scans[task.sequences[0]], exam)
+        contours = contours_on(Setting(scans[task.reference_among(scans)], exam, planning, run))
         in_order = sorted(contours.masks, key=lambda s: [*STRUCTURES, s.key].index(s.key))
         exam = replace(exam, contrast_confirmed=request.extras.contrast_confirmed)
         result = Result(task, scans, exam, in_order, {}, {}, [], [head_finder().card])
-        result = result.including({s.key: mask for s, mask in contours.masks.items()})
+        masks = {structure.key: contours.masks[structure] for structure in in_order}
+        result = result.including(masks, contours.findings)
+        if drawn := contours.planning:
+            result = replace(result, planning=drawn, on_planning_grid=drawn.masks)
         return _with_history(result, contours.record) if contours.record else result
 
     return run_pipeline(request, adopt, steps)

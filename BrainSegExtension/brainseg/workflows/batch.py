@@ -83,7 +83,7 @@ def segment_cohort(
         raise BrainSegError(f"There is no shard {number} of {shards}.")
     if extras.planning_image is not None:
         raise BrainSegError("A planning image is one patient's, and cannot serve a cohort.")
-    declared.check_extras(extras)
+    declared.checked_extras(extras)
     folder = model_folder(declared, model)
     card_for(declared, folder)
     cohort = find_cohort(declared, data, picks, with_contours=False)
@@ -95,6 +95,7 @@ def segment_cohort(
         card.network,
         extras,
         load_site().styles,
+        load_site().prv_margins_mm,
         VERSION,
     )
     table = f"batch-{number}-of-{shards}.csv" if shards > 1 else "batch.csv"

@@ -25,14 +25,15 @@ from brainseg.core.structures import (
     INTERPRETED_TYPES,
     Colour,
     Structure,
+    as_exported,
     structure_for,
     usual_interpreted_type,
 )
 from brainseg.io.atomic import replacing
 from brainseg.io.contours import key_of, read_stored_mask
+from brainseg.io.dicom.contour_files import read_rois
 from brainseg.io.dicom.folder import patient_of
 from brainseg.io.dicom.objects import MANUFACTURER, embedded_record
-from brainseg.io.dicom.rtstruct_reading import read_rtstruct
 from brainseg.io.dicom.rtstruct_writing import Holes, Roi, rois_of, write_rtstruct
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.identity import Images, check_belongs, drawn_on, is_same_patient
@@ -99,10 +100,17 @@ def export_rtstruct(
         key: _one_of(INTERPRETED_TYPES, types.get(name) or usual_interpreted_type(name))
         for key, name in names.items()
     }
-    findings = review_targets(
-        [replace(structure_for(k), title=names[k], interpreted_type=kinds[k]) for k in names],
-        placed,
-    )
+    structures = [
+        replace(
+            structure_for(key),
+            title=name,
+            interpreted_type=kinds[key],
+            type_is_the_sites=name in types,
+        )
+        for key, name in names.items()
+    ]
+    findings = review_targets(structures, placed)
+    kinds = {structure.key: structure.interpreted_type for structure in as_exported(structures)}
     sources = zip(stored, (source for _, source in named), strict=True)
     check_fresh(stored, {key: file for key, source in sources for file in paths_of([source])})
     rois, empty = [], []
@@ -205,7 +213,7 @@ def import_rtstruct(
 
     Args:
         images: The DICOM series on whose grid the masks are to lie.
-        rtstruct: The structure set's file.
+        rtstruct: The structure set's file, or a DICOM Segmentation's.
         out: The folder that gets `NAME.nii.gz` for each ROI.
         series: The number or UID of one of several series.
 
@@ -224,7 +232,7 @@ def import_rtstruct(
             raise BrainSegError(f"{out} holds another patient's masks. Choose another folder.")
     with replacing_folder(Path(out), "import") as folder:
         record = _record_inside(Path(rtstruct), target)
-        for name, mask in read_rtstruct(Path(rtstruct), target):
+        for name, mask in read_rois(Path(rtstruct), target):
             if mask is None or not volume_cm3(mask):
                 written.append((name, None))
                 continue

@@ -56,11 +56,11 @@ class Request:
 
 
 def run_pipeline(
-    request: Request, draw: Callable[[dict[str, Scan], "Runner"], Result], steps: Steps
+    request: Request, draw: Callable[[dict[str, Scan], Scan | None, "Runner"], Result], steps: Steps
 ) -> Result:
-    """`draw` makes the task's own structures from the images."""
-    task, extras, out = request.task, request.extras, request.out
-    task.check_extras(extras)
+    """`draw` makes the task's own structures from the images, beside any planning image."""
+    task, out = request.task, request.out
+    extras = task.checked_extras(request.extras)
     if out == "":
         raise BrainSegError("The name of the output folder is empty.")
     load_site()  # a mistake in it is better found now
@@ -77,7 +77,7 @@ def run_pipeline(
 
         run = Runner(choose_device(request.device))
         _log.info("Running the task %s on the device %s", task.key, run.device.type)
-        result = with_extras(draw(scans, run), extras, planning, run, steps)
+        result = with_extras(draw(scans, planning, run), extras, planning, run, steps)
         if run.fallback_reason:
             message = f"Finished on the CPU after an error on {run.fallback_reason}."
             findings.append(Finding("finished_on_cpu", message))

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from brainseg.anatomy.lesions import delineate
+from brainseg.anatomy.lesions import describe
 from brainseg.core.clicks import Click
 from brainseg.core.extras import Extras
 from brainseg.core.findings import Finding
+from brainseg.core.masks import cropped, pasted
 from brainseg.core.progress import ProgressCallback, Steps
 from brainseg.core.sources import ImageSource, StrPath
+from brainseg.core.tidying import tidied
 from brainseg.io.scan import Scan
 from brainseg.maps.make import MapOptions
 from brainseg.networks.card import ModelCard
@@ -92,7 +94,7 @@ def segment_request(
     task.check_inputs(card, request.inputs.keys())
     clicks = [task.checked_click(click, card.outputs) for click in clicks]
 
-    def draw(scans: dict[str, Scan], run: "Runner") -> Result:
+    def draw(scans: dict[str, Scan], _planning: Scan | None, run: "Runner") -> Result:
         from brainseg.workflows.clicks.results import with_clicks
 
         loaded = model_for(task, folder)
@@ -153,7 +155,9 @@ def correct(
             seg=extras.seg or (out is not None and Path(out, "seg.dcm").exists()),
         ),
     )
-    return run_pipeline(request, lambda _, run: with_clicks(result, clicks, run), Steps(progress))
+    return run_pipeline(
+        request, lambda _scans, _planning, run: with_clicks(result, clicks, run), Steps(progress)
+    )
 
 
 def _measured(
@@ -167,12 +171,13 @@ def _measured(
     from brainseg.anatomy.head_finder import head_finder
 
     structures = task.structures_for(prediction.probabilities, prediction.by_rule)
-    masks, lesions, findings = {}, {}, findings + prediction.findings
+    probabilities, lesions, findings = prediction.probabilities, {}, findings + prediction.findings
+    masks = {s.key: pasted(cropped(probabilities[s.key] > 0.5), exam.grid) for s in structures}
+    if card.kind == "unet":  # a published method's output is taken as it is
+        masks = tidied(masks, task.smallest_lesion_cm3, task.hollow, task.nested)
     for structure in structures:
         key = structure.key
-        masks[key], lesions[key], noted = delineate(
-            structure, prediction.probabilities[key], exam.grid, exam.anatomy
-        )
+        lesions[key], noted = describe(structure, masks[key], probabilities[key], exam.anatomy)
         findings += noted
     return Result(
         task=task,

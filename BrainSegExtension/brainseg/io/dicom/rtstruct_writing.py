@@ -16,11 +16,12 @@ from pydicom import Dataset, charset
 from pydicom.uid import RTStructureSetStorage
 
 from brainseg.core import limits
+from brainseg.core.checksums import box_around
 from brainseg.core.errors import BrainSegError
 from brainseg.core.masks import volume_cm3
 from brainseg.core.names import UniqueNames
-from brainseg.core.polygons import trace_loops
 from brainseg.core.record import ResultRecord
+from brainseg.core.smooth_outlines import smooth_loops
 from brainseg.core.structures import Colour, Structure, as_exported
 from brainseg.io.dicom.objects import decimals, embed_record, item, new_object, save
 from brainseg.io.dicom.series import DicomSeries, Slice
@@ -194,12 +195,15 @@ def _contours(roi: Roi, series: DicomSeries, holes: Holes) -> list[Dataset]:
 
 def _contour_data(band: NDArray[np.bool_], top: int, image: Slice, holes: Holes) -> list[bytes]:
     """The loops of the rows from `top` on. Where one is too long, each half is traced by itself."""
-    loops = trace_loops(band, keyholes=holes == "keyhole")
-    in_patient = (image.position + (loop + (0, top)) @ image.steps for loop in loops)
-    data = [decimals(points.ravel()).encode() for points in in_patient]
+    _, rows, columns = box_around(band[None])
+    loops = smooth_loops(band[rows, columns], keyholes=holes == "keyhole")
+    first = (columns.start, top + rows.start)
+    data = [
+        decimals((image.position + (loop + first) @ image.steps).ravel()).encode() for loop in loops
+    ]
     if all(len(text) <= _MAX_CONTOUR_BYTES for text in data):
         return data
-    half = len(band) // 2
+    half = (rows.start + rows.stop) // 2
     return _contour_data(band[:half], top, image, holes) + _contour_data(
         band[half:], top + half, image, holes
     )

@@ -15,9 +15,10 @@ from brainseg.core.geometry import Vector
 from brainseg.core.grids import image_of
 from brainseg.learning.simulation.canvas import Canvas
 from brainseg.learning.simulation.pack import Pack
+from brainseg.learning.simulation.posterior_fossa import paint_posterior_fossa
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import acquire
-from brainseg.learning.simulation.schwannoma import Tumour, paint_posterior_fossa, random_tumour
+from brainseg.learning.simulation.schwannoma import Tumour, random_tumour
 
 _VOXELS: list[Vector] = [(0.5, 0.5, 1.5), (0.8, 0.8, 1.0), (1.0, 1.0, 1.0), (0.6, 0.6, 1.0)]
 
@@ -55,7 +56,8 @@ def simulate_exam(
     pose = geometry.affine(random.rotation((7, 4, 4)), random.near((0, 14, -2), 3))
     canvas = Canvas.centred((x, y, z), voxel, pose, random)
     head = random.pick(pack.label_maps + pack.scans)
-    ideal, depth = paint_posterior_fossa(head, random.pick(pack.label_maps), tumours, canvas)
+    fossa = paint_posterior_fossa(head, random.pick(pack.label_maps), tumours, canvas)
+    ideal, depth = fossa.image, fossa.tumour_depth
     values = (200 * acquire(ideal, canvas, voxel[2])).numpy().round().astype(np.int16)
     to_patient = geometry.centred_voxels((x, y, z), voxel)
     return image_of(values, to_patient), image_of((depth > 0).numpy().astype(np.uint8), to_patient)

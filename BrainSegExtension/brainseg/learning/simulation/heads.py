@@ -23,6 +23,11 @@ class Head:
     atlas_to_index: Matrix
     voxel_mm: float
     organs: Tensor | None = None
+    hippocampi: Tensor | None = None
+    """Their share of each voxel, in 255ths."""
+    bare_tissues: Tensor | None = None
+    """Of a label map: its tissues without the visual pathway, which is painted finer."""
+    pathway_landmarks: Matrix | None = None
 
     def labels(self, canvas: Canvas, stored: Tensor | None = None) -> Tensor:
         """The tissues, or any other labels that are stored on their grid."""
@@ -36,6 +41,10 @@ class Head:
             return self.painted(canvas, brightness)
         box, indices = self._covering(canvas)
         return sample(self.scan[box] / STORED_BRAIN_LEVEL, indices)
+
+    def share(self, canvas: Canvas, stored: Tensor) -> Tensor:
+        box, indices = self._covering(canvas)
+        return sample(stored[box] / 255, indices)
 
     def painted(self, canvas: Canvas, value_of_tissue: Tensor) -> Tensor:
         box, indices = self._covering(canvas)

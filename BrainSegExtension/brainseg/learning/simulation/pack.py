@@ -68,11 +68,14 @@ class Pack:
         )
 
     def _head(self, record: Record) -> Head:
-        scan = self._tensor(record["scan"]) if "scan" in record else None
+        volumes = {
+            name: self._tensor(record[name]) if name in record else None
+            for name in ("scan", "organs", "hippocampi", "bare_tissues")
+        }
         return Head(
-            self._tensor(record["tissues"]),
-            scan,
-            record["atlas_to_index"],
-            float(record["voxel_mm"]),
-            self._tensor(record["organs"]) if "organs" in record else None,
+            tissues=self._tensor(record["tissues"]),
+            atlas_to_index=record["atlas_to_index"],
+            voxel_mm=float(record["voxel_mm"]),
+            pathway_landmarks=record.get("pathway_landmarks"),
+            **volumes,
         )

@@ -72,6 +72,18 @@ def t2_brightness(random: RandomSource, fluid_suppressed: bool) -> Tensor:
     return _table(random, draw(1.05, 1.3), draw(0.75, 0.95), fluid, rest)
 
 
+def thin_t2_brightness(random: RandomSource) -> Tensor:
+    """As on CISS, FIESTA or a thin spin echo: fluid outshines a brain with little contrast."""
+    draw = random.uniform
+    fluid = draw(2.0, 4.6)
+    return _table(random, draw(0.98, 1.25), draw(0.8, 1.0), fluid, {
+        Tissue.VEIN: random.log_uniform(0.15, 2.8),
+        Tissue.ARTERY: draw(0.05, 0.6) if random.happens(0.8) else draw(1, 2.5),
+        Tissue.CHOROID: draw(1.1, 0.8 * fluid),
+        Tissue.MUCOSA: draw(0.8, 2),
+    })  # fmt: skip
+
+
 def _table(
     random: RandomSource, grey: float, white: float, fluid: float, rest: dict[Tissue, float]
 ) -> Tensor:

@@ -38,6 +38,7 @@ class LabelScheme:
     commissural: Sequence[int]
     diencephalon: Sequence[int]
     chiasm: Sequence[int]
+    hippocampi: Sequence[int]
 
     def tissue_table(self) -> NDArray[np.uint8]:
         """Numbers that are not listed are the small nuclei."""
@@ -84,6 +85,7 @@ SYNTHSEG = LabelScheme(
     commissural=[2, 41],
     diencephalon=[28, 60],
     chiasm=[85],
+    hippocampi=[17, 53],
 )
 
 MUSE = LabelScheme(
@@ -103,4 +105,5 @@ MUSE = LabelScheme(
     commissural=[95],
     diencephalon=[61, 62],
     chiasm=[69],
+    hippocampi=[48, 47],
 )

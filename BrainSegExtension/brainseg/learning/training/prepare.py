@@ -26,6 +26,7 @@ from brainseg.learning.training import label_schemes
 from brainseg.learning.training.label_schemes import LabelScheme
 from brainseg.learning.training.prepare_glioma import glioma_record, whole_head_record
 from brainseg.learning.training.prepare_organs import organ_labels
+from brainseg.learning.training.prepare_small_organs import small_organ_fields
 
 _SHAPE_VOXEL_MM = 0.6
 _SHAPE_MARGIN_MM = 7.0
@@ -66,7 +67,7 @@ def _head(labels: sitk.Image, scheme: LabelScheme) -> Record:
         "organs": organ_labels(labels, scheme, pose),
         "atlas_to_index": np.linalg.inv(to_patient) @ pose,
         "voxel_mm": np.array(min(labels.GetSpacing())),
-    }
+    } | small_organ_fields(labels, scheme, pose)
 
 
 def _scanned_head(path: Path) -> Record:

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 class GliomaTask(Task):
     bundled_model = "glioma"
-    has_targets = True
+    presets = ("estro-eano", "eortc", "rtog")
+    smallest_lesion_cm3 = 0.03
     label_aliases = {
         r".*cavity.*|rc": ("cavity",),
         rf"whole{ANY_TUMOUR}?|wt|flair|.*o?edema.*|ed|snfh|.*flairhyper.*": ("flair",),

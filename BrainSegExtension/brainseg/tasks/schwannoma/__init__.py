@@ -24,6 +24,7 @@ class SchwannomaTask(Task):
     sequences = ("t1c",)
     structures = (SCHWANNOMA,)
     bundled_model = "schwannoma"
+    presets = ("radiosurgery",)
     takes_more_inputs = False
     field_of_view = "the canals and their surroundings"
     patches = PatchSettings((56, 56, 48), 4, may_be_mirrored=False, lesions_are_small=True)

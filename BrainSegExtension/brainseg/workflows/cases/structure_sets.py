@@ -1,16 +1,14 @@
-"""Which ROIs of an RTSTRUCT are which structures."""
+"""Which ROIs of an RTSTRUCT, or segments of a SEG, are which structures."""
 
-import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-import pydicom
-
 from brainseg.core.errors import BrainSegError
+from brainseg.io.dicom.contour_files import contour_file_at
 from brainseg.io.dicom.folder import patient_of
 from brainseg.io.dicom.objects import MANUFACTURER
-from brainseg.io.dicom.rtstruct_reading import referenced_series
 from brainseg.tasks.task import Task
 from brainseg.workflows.cases.case import Drawing, Picks, Source, key_and_rater
 
@@ -27,37 +25,30 @@ class StructureSet:
 
 
 def read_structure_set(path: Path) -> StructureSet | None:
-    """None for any other kind of file."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # they quote values
-            if (
-                pydicom.dcmread(path, force=True, specific_tags=["Modality"]).get("Modality")
-                != "RTSTRUCT"
-            ):
-                return None
-            dataset = pydicom.dcmread(path, force=True)
-            listed = dataset.StructureSetROISequence
-            ours = dataset.get("Manufacturer") == MANUFACTURER
-            unreviewed = ours and dataset.get("ApprovalStatus") != "APPROVED"
-            names = [
-                str(roi.get("ROIName") or "")
-                for roi in listed
-                if not (unreviewed and roi.get("ROIGenerationAlgorithm") == "AUTOMATIC")
-            ]
-            return StructureSet(
-                path,
-                patient_of(dataset),
-                str(dataset.get("StudyInstanceUID")),
-                frozenset(str(roi.get("ReferencedFrameOfReferenceUID")) for roi in listed),
-                frozenset(map(str, referenced_series(dataset))),
-                tuple(names),
-            )
-    except Exception as error:  # pydicom has no one error for a damaged file
-        raise BrainSegError(f"The DICOM file {path} is damaged.") from error
+    """Of an RTSTRUCT or a SEG. It is None for any other kind of file."""
+    if not (file := contour_file_at(path)):
+        return None
+    header = file.header
+    ours = header.get("Manufacturer") == MANUFACTURER
+    unreviewed = ours and header.get("ApprovalStatus") != "APPROVED"
+    return StructureSet(
+        path,
+        patient_of(header),
+        str(header.get("StudyInstanceUID")),
+        frozenset(file.frames),
+        frozenset(map(str, file.series)),
+        tuple(name for name in file.types if not (unreviewed and name in file.automatic)),
+    )
 
 
 def matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name.strip().casefold(), pattern.strip().casefold().replace("[", "[[]"))
+
+
+def first_matching(names: Sequence[str], patterns: str) -> list[str]:
+    """The names that fit the first pattern that any fits. Patterns are apart by commas."""
+    named = ([name for name in names if matches(name, one)] for one in patterns.split(",") if one)
+    return next(filter(None, named), [])
 
 
 def drawings_in(
@@ -72,8 +63,7 @@ def drawings_in(
     drawings: dict[str, list[Drawing]] = {}
     for number, (found, drawn_on) in enumerate(sets, 1):
         for (key, rater), patterns in chosen.items():
-            named = ([n for n in found.rois if matches(n, p)] for p in patterns.split(",") if p)
-            if rois := next(filter(None, named), None):
+            if rois := first_matching(found.rois, patterns):
                 rater = rater or (f"rater {number}" if len(sets) > 1 else "")
                 drawing = Drawing(found.path, rater, rois=tuple(rois), drawn_on=drawn_on)
                 drawings.setdefault(key, []).append(drawing)

@@ -23,7 +23,7 @@ from brainseg.workflows.followup.matching import SPECK_CM3, measure_visits
 from brainseg.workflows.followup.visits import Course, Exam, Visit, read_visit
 
 _NO_PICKS = Picks()
-_DRAW_NO_LESION = ("organs", "refiner")  # by themselves
+_DRAW_NO_LESION = ("organs", "small-organs", "refiner")  # by themselves
 
 
 def followup(

@@ -1,8 +1,8 @@
 """An exam or an earlier result becomes a visit: its date, its masks, and where its head lies."""
 
 import datetime
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import SimpleITK as sitk
@@ -15,6 +15,8 @@ from brainseg.core.geometry import Matrix
 from brainseg.core.record import ResultRecord
 from brainseg.core.sources import ImageSource, StrPath, paths_of
 from brainseg.io.contours import read_contours, record_among
+from brainseg.io.dicom.contour_files import ContourFile, contour_file_at
+from brainseg.io.dicom.folder import series_at
 from brainseg.io.result_folder import is_result_folder, patient_header
 from brainseg.io.scan import image_file_in
 from brainseg.tasks.result import Result
@@ -34,9 +36,11 @@ class Exam:
     """One exam of a follow-up.
 
     Args:
-        source: A T1c, an exam's folder, its inputs by sequence, or a result folder.
+        source: A T1c, an exam's folder, its inputs by sequence, a result folder, or an
+            RTSTRUCT or SEG that lies beside its images.
         date: When it was taken. Without it, DICOM must say.
-        masks: Structures by name, to measure on the T1c instead of segmenting it.
+        masks: Structures by name, or an RTSTRUCT or SEG, to measure instead of segmenting. If
+            that was drawn on a CT, the CT must lie in the exam's folder or beside the file.
         same_frame: Says that `masks` on another grid lie in the T1c's frame of reference.
 
     Example:
@@ -45,7 +49,7 @@ class Exam:
 
     source: ImageSource | Mapping[str, ImageSource]
     date: datetime.date | str | None = None
-    masks: Mapping[str, sitk.Image] | Contours | None = None
+    masks: Mapping[str, sitk.Image] | StrPath | Contours | None = None
     same_frame: bool = False
 
 
@@ -72,16 +76,22 @@ def read_visit(
     path = None if isinstance(source, Mapping) else next(iter(paths_of([source])), None)
     if path and (path.name.endswith(".seg.nrrd") or path.name == "masks" or is_result_folder(path)):
         return _of_result(task, path, given)
+    contours = exam.masks
+    if path and contour_file_at(path):
+        contours, path = path, _folder_of_images(path)
     inputs = source if isinstance(source, Mapping) else {"t1c": source}
     if path and path.is_dir():
         inputs = exam_inputs(task, path, model, picks)
     if not given and not isinstance(t1c := inputs["t1c"], sitk.Image) and image_file_in(t1c):
         raise BrainSegError(_UNDATED)
-    if isinstance(contours := exam.masks, Contours):
+    if isinstance(contours, Contours):
         result = plan_request(
             Request(task=task, inputs=inputs, device=device, extras=extras), lambda *_: contours
         )
     elif contours:
+        if not isinstance(contours, Mapping) and (file := contour_file_at(Path(contours))):
+            # Only its frame of reference is wanted, whenever it was taken.
+            extras = replace(extras, planning_image=_ct_of(file, path), dates_confirmed=True)
         result = plan(
             task.key,
             inputs["t1c"],
@@ -96,6 +106,40 @@ def read_visit(
         )
     header = result.reference.header
     return Visit(given or _study_date(header), result.masks, result.record, header, result)
+
+
+def _folder_of_images(file: Path) -> Path:
+    """A planning system puts a structure set among its images, or in a folder beside theirs."""
+    for folder in file.resolve().parents[:2]:
+        if any(series.modality == "MR" for series in series_at(folder)):
+            return folder
+    raise BrainSegError(f"No MR lies beside {file}. Give the exam, and this file with --contours.")
+
+
+def _ct_of(file: ContourFile, exam: Path | None) -> list[Path] | None:
+    for folder in filter(None, (exam, file.path.parent)):
+        for series in series_at(folder) if folder.is_dir() else ():
+            if series.modality == "CT" and file.refers_to(series):
+                return list(dict.fromkeys(each.path for each in series.unsorted))
+    return None
+
+
+def with_contours(exams: Sequence[Exam], files: Sequence[StrPath]) -> list[Exam]:
+    """Each RTSTRUCT or SEG goes to the exam whose folder holds the series that it refers to."""
+    folders = [next(iter(paths_of([exam.source])), None) for exam in exams]
+    held = [series_at(each) if files and each and each.is_dir() else [] for each in folders]
+    paired = list(exams)
+    for path in map(Path, files):
+        if not (file := contour_file_at(path)):
+            raise BrainSegError(f"{path} is neither an RTSTRUCT nor a DICOM Segmentation.")
+        by_series, by_frame = (
+            [number for number, series in enumerate(held) if any(map(lies_on, series))]
+            for lies_on in (file.refers_to, file.lies_in_frame_of)
+        )
+        if len(owners := by_series or by_frame) != 1 or paired[owners[0]].masks:
+            raise BrainSegError(f"Cannot tell which one exam {path} was drawn on.")
+        paired[owners[0]] = replace(exams[owners[0]], masks=path)
+    return paired
 
 
 def _of_result(task: Task, path: Path, given: datetime.date | None) -> Visit:

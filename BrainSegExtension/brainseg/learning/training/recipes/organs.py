@@ -14,16 +14,19 @@ from brainseg.learning.simulation.heads import STORED_PASSAGE
 from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import acquire, box_view
+from brainseg.learning.simulation.sites import random_pole
 from brainseg.learning.simulation.tissues import Tissue
 from brainseg.learning.simulation.whole_head import paint_head, stripped_view
 from brainseg.learning.training.recipes.recipe import HEADS_CREDIT, HEADS_TERMS, Recipe
 from brainseg.networks.card import ModelCard
+from brainseg.networks.tensors import blur, distance_to
 from brainseg.planning.organs_input import organs_input
 
-# Where patches are centred, and how widely: the orbits, brainstem, midline and anywhere.
+# Where patches are centred, and how widely: orbits, brainstem, temporal floor, midline, anywhere.
 _PLACES = [
     ((20, -62, 10), (10, 10, 7)),
     ((0, 0, 5), (10, 12, 12)),
+    ((36, -25, 0), (10, 18, 10)),
     ((0, -5, 60), (8, 30, 16)),
     ((0, 0, 30), (32, 40, 32)),
     ((0, 0, 30), (32, 40, 32)),
@@ -51,11 +54,18 @@ def _example(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor]:
     canvas = canvas.mirrored() if mirrored else canvas
 
     image, tissues = paint_head(head, canvas, t1_share=0.9)
-    image = acquire(image, canvas, random.uniform(3, 7) if random.happens(0.35) else 0, 0.15)
+    if head.scan is None and random.happens(0.4):
+        image = _as_spin_echo(image, tissues, canvas)
+    if random.happens(0.25):
+        image = _with_open_cavity(image, tissues, canvas)
+    image = acquire(image, canvas, random.uniform(3, 7) if random.happens(0.5) else 0, 0.15)
     stored = head.labels(canvas, head.organs)
     view = torch.ones_like(stored, dtype=torch.bool)
     if random.happens(0.1):
         view = stripped_view(tissues, canvas)
+    elif random.happens(0.2):  # some archives blank all but a wide margin around the brain
+        reach = random.uniform(5, 14) + 3 * canvas.field(30)
+        view = distance_to(tissues >= Tissue.CSF, 15) * ORGANS.card.spacing_mm < reach
     elif random.happens(0.1):
         view = box_view(canvas, tuple(random.near(centre, 15)), (400, 400, random.uniform(40, 90)))
     organs = stored % STORED_PASSAGE * view
@@ -64,6 +74,26 @@ def _example(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor]:
         organs = torch.where(in_a_hemisphere, Organ.LEFT + Organ.RIGHT - organs, organs)
     target = torch.stack([organs, tissues * view, (stored >= STORED_PASSAGE) * view]).float()
     return organs_input(image * view * random.log_uniform(0.88, 1.14), believed), target
+
+
+def _as_spin_echo(image: Tensor, tissues: Tensor, canvas: Canvas) -> Tensor:
+    """Muscle is as bright as brain or brighter, in a mesh of fat, and brain has little contrast."""
+    draw = canvas.random.uniform
+    fat = (1 - canvas.field(draw(8, 25)).abs() * draw(1, 4) + 0.3 * canvas.field(4)).clamp(0, 1)
+    soft = draw(0.9, 1.4) * (1 + 0.1 * canvas.field(4)) + draw(0.5, 2) * fat
+    image = image.lerp(soft, blur((tissues == Tissue.SOFT).float(), (0.5,) * 3))
+    flat = (tissues >= Tissue.CSF) * (image < 1.25) * draw(0.1, 0.55)
+    return image.lerp(torch.ones_like(image), flat)
+
+
+def _with_open_cavity(image: Tensor, tissues: Tensor, canvas: Canvas) -> Tensor:
+    """A lobe is gone down to the skull base. Its place still belongs to its hemisphere."""
+    random = canvas.random
+    radii = random.uniform(15, 30) * random.near((1, 1.2, 0.9), 0.15)
+    depth = canvas.ellipsoid_depth(random_pole(random), radii, random.rotation(25))
+    hindbrain = blur((tissues >= Tissue.CEREBELLAR_CORTEX).float(), (2,) * 3) > 0.05
+    share = canvas.filled(depth + 2 * canvas.field(10)) * (tissues >= Tissue.CSF) * ~hindbrain
+    return image.lerp(random.uniform(0.15, 0.7) * (1 + 0.1 * canvas.field(6)), share)
 
 
 def _with_midline_shift(canvas: Canvas) -> Canvas:
@@ -108,7 +138,8 @@ ORGANS: Recipe[Pack] = Recipe(
     _example,
     _loss,
     pack_kinds=("label-map", "scan"),
-    steps=7000,
+    steps=1600,
     batch_size=4,
+    learning_rate=1.5e-3,
     optimiser="muon",
 )

@@ -8,9 +8,10 @@ from torch import Tensor
 from brainseg.core import geometry
 from brainseg.learning.simulation.canvas import Canvas, move
 from brainseg.learning.simulation.pack import Pack
+from brainseg.learning.simulation.posterior_fossa import paint_posterior_fossa
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import acquire, box_view
-from brainseg.learning.simulation.schwannoma import paint_posterior_fossa, random_tumour
+from brainseg.learning.simulation.schwannoma import random_tumour
 from brainseg.learning.training.recipes.recipe import (
     HEADS_CREDIT,
     HEADS_TERMS,
@@ -43,7 +44,8 @@ def canal_patch(
     linear = random.rotation(6) @ np.diag(random.near((1, 1, 1), 0.05))
     canvas = Canvas.centred(size, (spacing,) * 3, geometry.affine(linear, centre), random)
     head = random.pick(pack.label_maps if random.happens(0.55) else pack.scans)
-    image, depth = paint_posterior_fossa(head, random.pick(pack.label_maps), tumours, canvas)
+    fossa = paint_posterior_fossa(head, random.pick(pack.label_maps), tumours, canvas)
+    image, depth = fossa.image, fossa.tumour_depth
     slice_mm = random.uniform(0.8, 1.7) if random.happens(0.8) else random.uniform(1.7, 3.3)
     image = acquire(image, canvas, slice_mm) * random.log_uniform(0.85, 1.18) - random.uniform(
         0, 0.08

@@ -1,0 +1,73 @@
+"""Pinholes and specks are taken out of what a model or a margin drew, never of a user's mask."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import SimpleITK as sitk
+
+from brainseg.core.grids import Grid, Mask, image_of
+from brainseg.core.masks import cropped, pasted, volume_cm3
+
+_PINHOLE_MM2 = 12.0
+_FEWEST_VOXELS = 4
+
+
+def _part_sizes(mask: Mask, diagonals_join: bool) -> np.ndarray:
+    """For each voxel, the size of the connected part that holds it. It is 0 outside the mask."""
+    image = sitk.GetImageFromArray(np.ascontiguousarray(mask).view(np.uint8))
+    labels = sitk.GetArrayFromImage(sitk.ConnectedComponent(image, diagonals_join))
+    sizes = np.bincount(labels.ravel()).astype(np.int32)
+    sizes[0] = 0
+    return np.asarray(sizes[labels])
+
+
+def _pinholes(inside: Mask, axis: int, largest_pixels: float) -> Mask:
+    """In each plane across `axis`. Laid end to end, all planes are labelled in one call."""
+    planes = np.pad(np.moveaxis(~inside, axis, 0), ((0, 0), (1, 1), (1, 1)), constant_values=True)
+    sizes = _part_sizes(planes.reshape(-1, planes.shape[2]), False).reshape(planes.shape)
+    holes = (sizes > 0) & (sizes <= largest_pixels) & (sizes != sizes[0, 0, 0])
+    return np.moveaxis(holes[:, 1:-1, 1:-1], 0, axis)
+
+
+def without_pinholes(
+    mask: sitk.Image, largest_mm2: float = _PINHOLE_MM2, axes: Sequence[int] = (0,)
+) -> sitk.Image:
+    """Fills the small holes of each plane across these axes of the (z, y, x) array."""
+    box, spacing = cropped(mask), np.array(mask.GetSpacing()[::-1])
+    inside = sitk.GetArrayFromImage(box) != 0
+    while True:  # filling a hole in one plane can close one in another
+        holes = np.any(
+            [_pinholes(inside, n, max(1, largest_mm2 * spacing[n] / spacing.prod())) for n in axes],
+            0,
+        )
+        inside |= holes
+        if len(axes) == 1 or not holes.any():
+            return pasted(image_of(inside.view(np.uint8), Grid.of(box).to_patient), Grid.of(mask))
+
+
+def without_specks(mask: sitk.Image, smallest_cm3: float) -> sitk.Image:
+    box = cropped(mask)
+    sizes = _part_sizes(sitk.GetArrayViewFromImage(box) != 0, True)
+    kept = sizes >= max(_FEWEST_VOXELS, 1000 * smallest_cm3 / np.prod(mask.GetSpacing()))
+    return pasted(image_of(kept.view(np.uint8), Grid.of(box).to_patient), Grid.of(mask))
+
+
+def tidied(
+    masks: Mapping[str, sitk.Image], smallest_cm3: float, hollow: str | None, solid: Sequence[str]
+) -> dict[str, sitk.Image]:
+    """Masks that lay within each other still do, and `hollow` overlaps none of the `solid` ones."""
+
+    def tidy(mask: sitk.Image) -> sitk.Image:
+        if not volume_cm3(mask):
+            return mask
+        return without_pinholes(without_specks(mask, smallest_cm3), axes=(0, 1, 2))
+
+    if hollow is None or hollow not in masks:
+        return {key: tidy(mask) for key, mask in masks.items()}
+    cavity, done = tidy(masks[hollow]), {}
+    for key in masks.keys() - {hollow}:
+        done[key] = tidy(masks[key] > cavity if key in solid else masks[key])
+    for key in done.keys() & set(solid):
+        cavity = cavity > done[key]
+    done[hollow] = without_specks(cavity, smallest_cm3)
+    return {key: done[key] for key in masks}
