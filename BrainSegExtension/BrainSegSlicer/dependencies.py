@@ -2,8 +2,7 @@
 
 import importlib
 import os
-import platform
-import sys
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,33 +10,32 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
 import slicer
 
 from brainseg.core.errors import BrainSegError
+from BrainSegSlicer import private_packages
 
 # Slicer does not run on these, and PyTorch's installer needs its own versions of them.
 _INSTALLER_TOOLS = {"pip", "setuptools", "wheel"}
 _VERSIONS = {"safetensors": ">=0.4", "pynetdicom": ">=3,<4", "nnunetv2": ">=2.5"}
 
 
+def private_folder() -> Path | None:
+    """Where the worker's own packages lie. It is None where Slicer's will do."""
+    if not private_packages.are_needed():
+        return None
+    return private_packages.folder_under(Path(slicer.app.slicerUserSettingsFilePath).parent)
+
+
 def missing_packages(*more: str) -> list[str]:
+    if folder := private_folder():
+        return [] if folder.is_dir() else ["torch", "numpy", "safetensors", "pynetdicom"]
     return [name for name in ("torch", "safetensors", *more) if find_spec(name) is None]
 
 
-def ensure_packages(*more: str) -> None:
-    """What segmenting needs, and any more that one job does."""
-    _check_supported()
-    missing = missing_packages(*more)
-    if not missing:
-        return
-    if "torch" in missing and find_spec("PyTorchUtils") is None:
-        raise BrainSegError(
-            "BrainSeg needs the PyTorch extension. Install it in View > Extensions Manager, then "
-            "restart Slicer."
-        )
+def _ask(missing: list[str], where: str) -> None:
     question = (
-        f"BrainSeg needs {' and '.join(missing)}. Download and install them into Slicer now, with "
+        f"BrainSeg needs {' and '.join(missing)}. Download and install them {where} now, with "
         "the packages that they and their installer bring? This can take some minutes. "
         "After that, BrainSeg works offline."
     )
@@ -45,6 +43,26 @@ def ensure_packages(*more: str) -> None:
         raise BrainSegError(
             f"BrainSeg cannot do this without {' and '.join(missing)}. Nothing was installed."
         )
+
+
+def ensure_packages(*more: str) -> None:
+    """What segmenting needs, and any more that one job does."""
+    _check_supported(more)
+    if not (missing := missing_packages(*more)):
+        return
+    if folder := private_folder():
+        _ask(missing, f"into a folder of its own ({folder})")
+        try:
+            private_packages.install(folder, slicer.util.pip_install)
+        except subprocess.CalledProcessError as error:
+            raise BrainSegError("Installing the packages failed. See View > Error Log.") from error
+        return
+    if "torch" in missing and find_spec("PyTorchUtils") is None:
+        raise BrainSegError(
+            "BrainSeg needs the PyTorch extension. Install it in View > Extensions Manager, then "
+            "restart Slicer."
+        )
+    _ask(missing, "into Slicer")
     if "torch" in missing:
         import PyTorchUtils
 
@@ -62,18 +80,13 @@ def ensure_packages(*more: str) -> None:
         )
 
 
-def _check_supported() -> None:
+def _check_supported(more: tuple[str, ...]) -> None:
     if metadata.version("pydicom").startswith(("1.", "2.")):
         raise BrainSegError("BrainSeg needs Slicer 5.12 or later.")
-    if (
-        sys.platform == "darwin"
-        and platform.machine() == "x86_64"
-        and not np.__version__.startswith("1.")
-    ):
+    if "nnunetv2" in more and private_folder():
         raise BrainSegError(
-            "This Slicer is built for Intel Macs, where PyTorch ends at 2.2 and cannot work with "
-            "Slicer's NumPy 2. Use the brainseg command in a native Python, and load its "
-            "segmentation.seg.nrrd here."
+            "nnU-Net models need PyTorch 2.6, which Slicer for macOS cannot run. Use the brainseg "
+            "command in a native Python, and load its segmentation.seg.nrrd here."
         )
 
 

@@ -27,13 +27,17 @@ from BrainSegSlicer import (
 from BrainSegSlicer.click_logic import ClickLogic
 from BrainSegSlicer.dependencies import ensure_packages
 from BrainSegSlicer.protocol import (
+    Choices,
+    ChooseInputs,
     Draft,
     Echo,
     Export,
     ExportContent,
+    ExportNewStudy,
     Extend,
     FollowUp,
     LoadContours,
+    Offer,
     SaveCase,
     Send,
     Standing,
@@ -91,6 +95,39 @@ class TaskLogic(ClickLogic):
         shared_worker().kept_exam = None
         return job
 
+    def chooseInputs(self) -> Job:
+        """Fill each selector that the user has not set by what the volumes show, as --exam does.
+
+        The job's result is the chosen volumes, by sequence.
+        """
+        names, offered = self._open_choices()
+        if not (names and offered):
+            return Job.finished({})
+        ensure_packages()
+        request = ChooseInputs(
+            task=self.task.key,
+            names=names,
+            offers=[
+                Offer(
+                    volumes.description_of(each),
+                    volumes.world_voxels(each),
+                    next(iter(volumes.dicom_files(each)), None),
+                )
+                for each in offered
+            ],
+            device=self.options.device,
+            contrast_confirmed=self.options.contrast_confirmed,
+        )
+
+        def finish(answer: Choices) -> dict[str, Node]:
+            chosen = {name: offered[number] for name, number in answer.numbers.items()}
+            if not all(map(slicer.mrmlScene.IsNodePresent, offered)):
+                raise BrainSegError("A volume was removed while the sequences were being found.")
+            self._take_choices(names, chosen)
+            return chosen
+
+        return shared_worker().submit(request, finish)
+
     def loadContours(self, path: str | Path) -> Job:
         """Make a new draft of an RTSTRUCT or SEG on the chosen MR, or on its planning image."""
         sources = self._inputs()
@@ -108,6 +145,7 @@ class TaskLogic(ClickLogic):
             planning_files=volumes.dicom_files(planning) if planning else [],
             device=self.options.device,
             dates_confirmed=self.options.dates_confirmed,
+            patient_confirmed=self.options.patient_confirmed,
         )
 
         def finish(answer: Draft) -> Node:
@@ -166,9 +204,14 @@ class TaskLogic(ClickLogic):
         (node, volume), folder = self._exportable(), Path(folder).resolve()
         if self.exportsThroughSlicerRT():
             slicer_rt.check_targets(self._in_world(node, volume))
+            named = outlines.structures_by_segment(node, self.task)
             study = unused_path(folder, "rt-study")
-            return Job.finished(slicer_rt.export_study(volume, node, study))
+            return Job.finished(slicer_rt.export_study(volume, node, named, study))
         ensure_packages()
+        if not (self._is_plan() or volumes.dicom_files(volume)):
+            study, fields = unused_path(folder, "rt-study"), volumes.patient_and_study(volume)
+            new = ExportNewStudy(self._in_world(node, volume), fields, str(study))
+            return shared_worker().submit(new, _written_path)
         out = (
             unused_path(folder, "plan")
             if self._is_plan()
@@ -184,8 +227,7 @@ class TaskLogic(ClickLogic):
         return shared_worker().submit(request, finish)
 
     def exportsThroughSlicerRT(self) -> bool:
-        has_files = volumes.dicom_files(self._result()[1]["t1c"])
-        return not self._is_plan() and (self.options.export_route == "slicerrt" or not has_files)
+        return not self._is_plan() and self.options.export_route == "slicerrt"
 
     def echo(self) -> Job:
         """Test the connection. The job's result is the destination that answered."""
@@ -231,7 +273,7 @@ class TaskLogic(ClickLogic):
     def _in_dicom_frame(self, node: Node, volume: Node) -> ExportContent:
         options, planning_files = self.options, []
         if planning := self.planningVolume():
-            outlines.check_one_patient(volume, planning)
+            outlines.check_one_patient([volume, planning], options.patient_confirmed)
             if not (planning_files := volumes.dicom_files(planning)):
                 raise BrainSegError("The planning image must have been loaded from DICOM.")
         # Margins are cut anew on the other slices, unless that would bring a deleted target back.
@@ -245,6 +287,7 @@ class TaskLogic(ClickLogic):
             seg=options.seg,
             targets=records.record_of(node).target_settings if is_whole else None,
             dates_confirmed=options.dates_confirmed,
+            patient_confirmed=options.patient_confirmed,
         )
 
     def saveTrainingCase(self, folder: str | Path, reviewed: Sequence[str]) -> Job:

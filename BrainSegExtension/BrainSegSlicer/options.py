@@ -14,7 +14,7 @@ _FIELDS = {
     "ctvMargin": "ctv_margin_mm", "ptvMargin": "ptv_margin_mm", "dtiGuided": "dti_guided",
     "axialReformat": "axial_reformat", "seg": "seg", "destination": "destination",
     "operated": "operated", "datesConfirmed": "dates_confirmed",
-    "contrastConfirmed": "contrast_confirmed",
+    "contrastConfirmed": "contrast_confirmed", "patientConfirmed": "patient_confirmed",
 }  # fmt: skip
 
 
@@ -33,6 +33,7 @@ class Options:
     operated: bool | None = None
     dates_confirmed: bool = False
     contrast_confirmed: bool = False
+    patient_confirmed: bool = False
 
     @staticmethod
     def of(parameter_node: Node) -> "Options":

@@ -147,6 +147,20 @@ def take_in(node: Node, task: Task, placement: segments.Placement, answer: Draft
     )
 
 
-def check_one_patient(*nodes: Node) -> None:
-    if len({volumes.ancestor(node, "Patient") for node in nodes} - {0}) > 1:
+def check_one_patient(nodes: list[Node], confirmed: bool) -> None:
+    """Slicer files each spelling of a name as a patient of its own."""
+    by_patient = {volumes.ancestor(node, "Patient"): node for node in nodes}
+    by_patient.pop(0, None)
+    if len(by_patient) < 2:
+        return
+    from brainseg.io.dicom.objects import item
+    from brainseg.io.dicom.patients import check_same_patient
+
+    headers = {
+        f"volume {number}": item(**volumes.patient_and_study(node))
+        for number, node in enumerate(by_patient.values(), 1)
+    }
+    ids = {header.PatientID.strip().casefold() for header in headers.values()}
+    if len(ids) > 1 or not all(ids):
         raise BrainSegError("These volumes belong to different patients.")
+    check_same_patient(headers, confirmed)

@@ -12,7 +12,7 @@ import vtk
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
-from brainseg.core.errors import BrainSegError, explain
+from brainseg.core.errors import BrainSegError
 from brainseg.core.record import ResultRecord
 from brainseg.core.sequences import title_of
 from brainseg.tasks.task import DEVICES
@@ -21,6 +21,7 @@ from BrainSegSlicer.click_view import ClickView
 from BrainSegSlicer.dependencies import missing_packages
 from BrainSegSlicer.logic import TaskLogic
 from BrainSegSlicer.plan_view import PlanView
+from BrainSegSlicer.protocol import for_the_user
 from BrainSegSlicer.resources import resource
 from BrainSegSlicer.result_view import ResultView
 from BrainSegSlicer.volumes import Node
@@ -80,7 +81,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.modelChooser.connect("activated(int)", self._on_model)
         ui.slicerRtCheckBox.connect("clicked(bool)", self._on_route)
         ui.operatedCheckBox.visible = self.logic.task.usually_operated is not None
-        for box in (ui.operatedCheckBox, ui.datesCheckBox, ui.contrastCheckBox):
+        for box in (ui.operatedCheckBox, ui.datesCheckBox, ui.contrastCheckBox, ui.patientCheckBox):
             box.connect("clicked()", self._on_tick)
         ui.segmentButton.connect("clicked()", self._on_segment)
         ui.cancelButton.connect("clicked()", self.logic.cancel)
@@ -187,8 +188,11 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         )
         ui.datesCheckBox.checked = options.dates_confirmed
         ui.contrastCheckBox.checked = options.contrast_confirmed
+        ui.patientCheckBox.checked = options.patient_confirmed
 
-        reason, busy = logic.whyNotReady(), self._starting or self._job is not None
+        # Segment first finds the sequences, which may supply what is missing.
+        reason = None if logic.hasOpenChoices() else logic.whyNotReady()
+        busy = self._starting or self._job is not None
         ui.reasonLabel.text = reason or ""
         ui.reasonLabel.visible = bool(reason)
         ui.segmentButton.enabled = not (reason or busy)
@@ -224,6 +228,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.logic.setOption("operated", self.ui.operatedCheckBox.checked)
         self.logic.setOption("datesConfirmed", self.ui.datesCheckBox.checked)
         self.logic.setOption("contrastConfirmed", self.ui.contrastCheckBox.checked)
+        self.logic.setOption("patientConfirmed", self.ui.patientCheckBox.checked)
 
     def _on_route(self, checked: bool) -> None:
         self.logic.setOption("exportRoute", "slicerrt" if checked else "auto")
@@ -235,7 +240,14 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.refresh()
 
     def _on_segment(self) -> None:
+        if self.logic.hasOpenChoices():
+            self._start(self.logic.chooseInputs, self._segment_chosen)
+        else:
+            self._start(self.logic.segment, self._segmented)
+
+    def _segment_chosen(self, _chosen: object) -> str:
         self._start(self.logic.segment, self._segmented)
+        return str(self.ui.statusLabel.text)
 
     def _segmented(self, node: Node) -> str:
         views.show_result(node, self.logic.task)
@@ -267,9 +279,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             wrote = f"Wrote {path}. Look at its report.html before you use its DICOM files."
             return "\n".join([wrote, *(finding.message for finding in findings)])
         if path.is_dir():
-            return (
-                f"SlicerRT wrote a new image series and its structure set to {path}. Import both."
-            )
+            return f"Wrote a new image series and its structure set to {path}. Import both."
         return f"Wrote {path}. It refers to the original DICOM images."
 
     def _on_report(self) -> None:
@@ -318,7 +328,8 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             return action()
         except Exception as error:
             self._show_error(
-                explain(error), "" if isinstance(error, BrainSegError) else traceback.format_exc()
+                for_the_user(error),
+                "" if isinstance(error, BrainSegError) else traceback.format_exc(),
             )
             return None
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from brainseg.core.clicks import Click
+from brainseg.core.errors import DoubtfulPatientError, explain
 from brainseg.core.extras import TargetSettings
 from brainseg.core.findings import Point
 from brainseg.core.record import ResultRecord, Rows
@@ -84,6 +85,28 @@ class Standing:
     device: str
 
 
+@dataclass(frozen=True)
+class Offer:
+    description: str
+    volume: Voxels
+    dicom_file: str | None
+
+
+@dataclass(frozen=True)
+class Choices:
+    numbers: dict[str, int]
+    """For each sequence that was found, the number of its offer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChooseInputs(Request[Choices]):
+    task: str
+    names: list[str]
+    offers: list[Offer]
+    device: str
+    contrast_confirmed: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Segment(Request[Draft]):
     """The worker keeps the aligned exam under `exam_id`, for the clicks that may follow."""
@@ -136,6 +159,7 @@ class LoadContours(Request[Draft]):
     planning_files: list[str]
     device: str
     dates_confirmed: bool
+    patient_confirmed: bool
 
 
 @dataclass(frozen=True)
@@ -160,6 +184,7 @@ class ExportContent:
     seg: bool
     targets: TargetSettings | None
     dates_confirmed: bool
+    patient_confirmed: bool
 
     @property
     def is_plan(self) -> bool:
@@ -169,6 +194,13 @@ class ExportContent:
 @dataclass(frozen=True)
 class Export(Request[Written]):
     content: ExportContent
+    out: str
+
+
+@dataclass(frozen=True)
+class ExportNewStudy(Request[Written]):
+    standing: Standing
+    fields: dict[str, str]
     out: str
 
 
@@ -194,3 +226,10 @@ class SaveCase(Request[Written]):
     folder: str
     volumes: dict[str, Voxels]
     masks: dict[str, Voxels]
+
+
+def for_the_user(error: BaseException) -> str:
+    """The text of a dialog. Unlike a log, that may name the patient."""
+    if isinstance(error, DoubtfulPatientError):
+        return f"{error} {error.names} If they are one patient, tick that box under Advanced."
+    return explain(error)

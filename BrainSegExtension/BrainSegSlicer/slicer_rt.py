@@ -1,19 +1,17 @@
 """Export through SlicerRT, which writes the images anew together with the structure set."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import slicer
 
 from brainseg.core.errors import BrainSegError
+from brainseg.core.structures import Structure
 from brainseg.io.atomic import replacing
 from BrainSegSlicer import volumes
 from BrainSegSlicer.protocol import Standing
 from BrainSegSlicer.volumes import Node
-
-_TAGS = {
-    "Patient": ("PatientName", "PatientID", "PatientSex"),
-    "Study": ("StudyDate", "StudyTime", "StudyDescription"),
-}
 
 
 def check_targets(standing: Standing) -> None:
@@ -26,8 +24,10 @@ def check_targets(standing: Standing) -> None:
     review_targets(list(masks), {structure.key: mask for structure, mask in masks.items()})
 
 
-def export_study(volume: Node, segmentation: Node, folder: Path) -> Path:
-    """`folder` must not exist yet."""
+def export_study(
+    volume: Node, segmentation: Node, structures: Mapping[str, Structure], folder: Path
+) -> Path:
+    """`structures` are by segment ID, and `folder` must not exist yet."""
     if not hasattr(slicer.modules, "dicomrtimportexport"):
         raise BrainSegError(
             "This export needs SlicerRT. Install the SlicerRT extension in View > Extensions "
@@ -49,10 +49,9 @@ def export_study(volume: Node, segmentation: Node, folder: Path) -> Path:
     plugin = DicomRtImportExportPluginClass()
     exportables = [plugin.examineForExport(item)[0] for item in items]
     exportables[0].setTag("Modality", "MR")
-    for level, keywords in _TAGS.items():
-        for keyword in keywords:
-            exportables[0].setTag(keyword, volumes.dicom_attribute(volume, keyword, level))
-    with replacing(folder) as staging:
+    for keyword, value in volumes.patient_and_study(volume).items():
+        exportables[0].setTag(keyword, value)
+    with replacing(folder) as staging, _under_roi_names(segmentation, structures):
         staging.mkdir()
         for exportable in exportables:
             exportable.directory = str(staging)
@@ -60,6 +59,20 @@ def export_study(volume: Node, segmentation: Node, folder: Path) -> Path:
             raise BrainSegError(f"SlicerRT could not export: {failure}")
         _check_written(staging)
     return folder
+
+
+@contextmanager
+def _under_roi_names(node: Node, structures: Mapping[str, Structure]) -> Iterator[None]:
+    """SlicerRT names each ROI after its segment."""
+    segments = {key: node.GetSegmentation().GetSegment(key) for key in structures}
+    names = {key: segment.GetName() for key, segment in segments.items()}
+    try:
+        for key, segment in segments.items():
+            segment.SetName(structures[key].roi_name)
+        yield
+    finally:
+        for key, segment in segments.items():
+            segment.SetName(names[key])
 
 
 def _check_written(folder: Path) -> None:

@@ -18,8 +18,10 @@ from brainseg.tasks.model_choice import card_for, model_folder
 from brainseg.tasks.registry import get_task
 from BrainSegSlicer import drafts, outlines, volumes
 from BrainSegSlicer.options import Options, parsed
+from BrainSegSlicer.protocol import for_the_user
 from BrainSegSlicer.volumes import Node
 
+_ANATOMICAL = ("t1c", "t1", "t2", "flair")
 _EITHER_OR = {"dwi": ("p", "q"), "p": ("dwi",), "q": ("dwi",)}
 
 
@@ -53,11 +55,48 @@ class TaskState(ScriptedLoadableModuleLogic):
             choice, current = node.GetParameter(f"{sequence}Choice"), self.inputVolume(sequence)
             if choice == "none" or (choice and current):
                 continue
+            if sequence in _ANATOMICAL and self._has_looked():
+                continue
             matches = self._matches(sequence, current)
             if len(matches) == 1 and matches[0] is not current:
                 with slicer.util.NodeModify(node):
                     node.SetParameter(f"{sequence}Choice", "")
                     self._set_volume(sequence, matches[0])
+
+    def hasOpenChoices(self) -> bool:
+        """Whether there are several volumes to choose from, which have not been looked at yet."""
+        names, offered = self._open_choices()
+        return bool(names) and len(offered) > 1 and not self._has_looked()
+
+    def _has_looked(self) -> bool:
+        looked_at = self.getParameterNode().GetParameter("lookedAt")
+        return bool(looked_at) and looked_at == _ids_of(self._open_choices()[1])
+
+    def _open_choices(self) -> tuple[list[str], list[Node]]:
+        """The sequences that the user has not set, and the volumes of the study that are free."""
+        node, chosen = self.getParameterNode(), self._inputs()
+        choices = {name: node.GetParameter(f"{name}Choice") for name in self.task.sequences}
+        own = {name: volume for name, volume in chosen.items() if choices[name]}
+        names = [n for n in choices if n in _ANATOMICAL and n not in own and choices[n] != "none"]
+        taken = [*own.values(), *(chosen[name] for name in chosen if name not in _ANATOMICAL)]
+        free = [
+            volume
+            for volume in volumes.candidates("t1c")
+            if volume not in taken and volumes.may_be_anatomy(volume)
+        ]
+        studies = {volumes.ancestor(each, "Study") for each in [*chosen.values()] or free}
+        # Volumes that were loaded from files belong to no study, and may be of several patients.
+        if len(studies) != 1 or studies == {0}:
+            return names, []
+        return names, [each for each in free if volumes.ancestor(each, "Study") in studies]
+
+    def _take_choices(self, names: list[str], chosen: dict[str, Node]) -> None:
+        node = self.getParameterNode()
+        with slicer.util.NodeModify(node):
+            for name in names:
+                node.SetParameter(f"{name}Choice", "")
+                self._set_volume(name, chosen.get(name))
+            node.SetParameter("lookedAt", _ids_of(self._open_choices()[1]))
 
     def _matches(self, sequence: str, current: Node | None) -> list[Node]:
         chosen = self._inputs()
@@ -94,6 +133,7 @@ class TaskState(ScriptedLoadableModuleLogic):
         node, earlier = self.getParameterNode(), self.getParameterNode().GetNodeReference(role)
         if node.GetParameter(f"{role}WasSet") and earlier is not volume:
             self.setOption("datesConfirmed", None)
+            self.setOption("patientConfirmed", None)
             if role == self.task.sequences[0]:
                 self.setOption("contrastConfirmed", None)
         node.SetParameter(f"{role}WasSet", "yes")
@@ -131,13 +171,13 @@ class TaskState(ScriptedLoadableModuleLogic):
         chosen = self._inputs()
         try:
             self.task.check_inputs(self.modelCard(), chosen)
-            outlines.check_one_patient(*chosen.values())
+            outlines.check_one_patient(list(chosen.values()), self.options.patient_confirmed)
             self.dateFindings()
             for name, volume in chosen.items():
                 if image := volume.GetImageData():
                     check_size(image.GetDimensions(), f"The {title_of(name)}")
         except BrainSegError as error:
-            return str(error)
+            return for_the_user(error)
         if len({volume.GetID() for volume in chosen.values()}) < len(chosen):
             return "One volume is chosen for two sequences."
         for volume in chosen.values():
@@ -158,3 +198,7 @@ class TaskState(ScriptedLoadableModuleLogic):
 
     def _model_folder(self) -> Path:
         return model_folder(self.task, self.options.model).resolve()
+
+
+def _ids_of(nodes: list[Node]) -> str:
+    return " ".join(node.GetID() for node in nodes)

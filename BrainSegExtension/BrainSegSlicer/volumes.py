@@ -21,6 +21,11 @@ from BrainSegSlicer.voxels import Voxels
 Node = Any
 
 DIFFUSION_CLASSES = ["vtkMRMLDiffusionWeightedVolumeNode", "vtkMRMLDiffusionTensorVolumeNode"]
+_OWN_MAP = "BrainSeg.Map"
+_IDENTIFYING = {
+    "Patient": ("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
+    "Study": ("StudyDate", "StudyTime", "StudyDescription"),
+}
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -67,6 +72,7 @@ def add_volume(voxels: Voxels, name: str, beside: Node) -> Node:
     """A new scalar volume in world coordinates, in the same study as `beside`."""
     name = slicer.mrmlScene.GenerateUniqueName(name)
     volume = slicer.util.addVolumeFromArray(voxels.array, RAS_TO_LPS @ voxels.to_lps, name)
+    volume.SetAttribute(_OWN_MAP, "yes")
     file_beside(volume, beside)
     return volume
 
@@ -217,10 +223,34 @@ def dicom_attribute(node: Node, keyword: str, level: str | None = None) -> str:
     return str(hierarchy.GetItemAttribute(item, f"DICOM.{keyword}")) if item else ""
 
 
+def patient_and_study(node: Node) -> dict[str, str]:
+    """By DICOM keyword. A value that the scene does not know is empty."""
+    return {
+        keyword: dicom_attribute(node, keyword, level)
+        for level, keywords in _IDENTIFYING.items()
+        for keyword in keywords
+    }
+
+
+def description_of(volume: Node) -> str:
+    return f"{volume.GetName()} {dicom_attribute(volume, 'SeriesDescription')}".strip()
+
+
+def may_be_anatomy(volume: Node) -> bool:
+    image = volume.GetImageData()
+    is_volume = (
+        image and image.GetNumberOfScalarComponents() == 1 and min(image.GetDimensions()) > 2
+    )
+    is_own_map = volume.GetAttribute(_OWN_MAP)
+    return bool(
+        is_volume and not is_own_map and dicom_attribute(volume, "Modality") in ("", "MR", "OT")
+    )
+
+
 def sequence_of(volume: Node) -> str | None:
     if volume.GetClassName() in DIFFUSION_CLASSES:
         return "dwi"
-    return guess_sequence(f"{volume.GetName()} {dicom_attribute(volume, 'SeriesDescription')}")
+    return guess_sequence(description_of(volume))
 
 
 def dicom_files(volume: Node) -> list[str]:

@@ -19,6 +19,7 @@ import slicer
 from brainseg.core.errors import BrainSegError, explain
 from brainseg.core.progress import ProgressCallback
 from BrainSegSlicer import messages
+from BrainSegSlicer.dependencies import private_folder
 from BrainSegSlicer.protocol import Answer, Failure, LogLine, Progress, Request
 from BrainSegSlicer.resources import EXTENSION
 
@@ -88,8 +89,9 @@ class Worker:
                 "Slicer's PythonSlicer program was not found, so the worker cannot start."
             )
         self._folder = Path(tempfile.mkdtemp(prefix="brainseg-"))
+        arguments = [self._folder, os.getpid(), *filter(None, [private_folder()])]
         self._process = slicer.util.launchConsoleProcess(
-            [python, "-m", "BrainSegSlicer.worker_main", str(self._folder), str(os.getpid())],
+            [python, "-m", "BrainSegSlicer.worker_start", *map(str, arguments)],
             useStartupEnvironment=False,
             cwd=str(EXTENSION),
         )

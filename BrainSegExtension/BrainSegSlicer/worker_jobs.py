@@ -32,6 +32,7 @@ from brainseg.workflows.convert import export_contours
 from brainseg.workflows.followup.run import followup
 from brainseg.workflows.followup.table import lesion_title, rows_of
 from brainseg.workflows.followup.visits import Exam
+from brainseg.workflows.new_study import export_new_study
 from brainseg.workflows.segmenting import segment
 from BrainSegSlicer import protocol
 from BrainSegSlicer.protocol import (
@@ -59,6 +60,7 @@ from BrainSegSlicer.voxel_images import (
     voxels_from,
 )
 from BrainSegSlicer.voxels import Voxels
+from BrainSegSlicer.worker_choice import choose_inputs
 from BrainSegSlicer.worker_clicks import follow_clicks, keep_exam, relabel
 
 _DAYS_A_MONTH = 365.25 / 12
@@ -96,7 +98,9 @@ def _load_contours(request: LoadContours, progress: ProgressCallback) -> Draft:
         raise BrainSegError(f"{request.path} is neither an RTSTRUCT nor a DICOM Segmentation.")
     _check_unmoved(image_from(request.volume), read_series(request.files))
     extras = Extras(
-        planning_image=request.planning_files or None, dates_confirmed=request.dates_confirmed
+        planning_image=request.planning_files or None,
+        dates_confirmed=request.dates_confirmed,
+        patient_confirmed=request.patient_confirmed,
     )
     result = plan(
         request.task,
@@ -172,13 +176,22 @@ def _export(request: Export, progress: ProgressCallback) -> Written:
             axial_reformat=content.axial_reformat,
             seg=content.seg,
             dates_confirmed=content.dates_confirmed,
+            patient_confirmed=content.patient_confirmed,
         )
         _plan(standing, extras, progress, content.files, Path(request.out))
         return Written(request.out)
     progress(0.6, "Writing the structure set")
     series = read_series(content.files)
-    contours = _contours(standing, Grid(series.size, series.to_patient))
+    contours = _contours(standing, series.grid)
     export_contours(Path(request.out), series, contours.masks, contours.record)
+    return Written(request.out)
+
+
+def _export_new_study(request: protocol.ExportNewStudy, progress: ProgressCallback) -> Written:
+    progress(0.3, "Writing the images and the structure set")
+    standing = request.standing
+    image, masks = image_from(standing.volume), masks_on(_grid_of(standing.volume), standing)
+    export_new_study(Path(request.out), image, masks, standing.record, request.fields)
     return Written(request.out)
 
 
@@ -217,7 +230,7 @@ def _follow_up(request: FollowUp, progress: ProgressCallback) -> Growth:
 
 def _check_unmoved(volume: sitk.Image, series: DicomSeries) -> None:
     """A volume keeps its DICOM attributes when it is hardened, centred or overwritten."""
-    ours, theirs = Grid.of(volume), Grid(series.size, series.to_patient)
+    ours, theirs = Grid.of(volume), series.grid
     if ours.corners_apart_mm(theirs) < 0.5 * min(theirs.spacing):
         sparse = Grid(
             tuple(-(-n // 3) for n in theirs.size), theirs.to_patient @ np.diag([3, 3, 3, 1])
@@ -248,6 +261,8 @@ _JOBS: dict[type, Callable[[Any, ProgressCallback], object]] = {
     Extend: _extend,
     WriteReport: _report,
     Export: _export,
+    protocol.ExportNewStudy: _export_new_study,
+    protocol.ChooseInputs: choose_inputs,
     Echo: _echo,
     Send: _send,
     FollowUp: _follow_up,

@@ -1,4 +1,4 @@
-"""The worker process: `python -m BrainSegSlicer.worker_main FOLDER SLICER_PID`."""
+"""The worker process, which takes each job from its folder and answers there."""
 
 import faulthandler
 import gc
@@ -14,11 +14,11 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from brainseg.core.errors import BrainSegError, explain
+from brainseg.core.errors import BrainSegError
 from brainseg.core.native_output import log_native_output
 from brainseg.core.progress import ProgressCallback
 from BrainSegSlicer import messages
-from BrainSegSlicer.protocol import Failure, LogLine, Progress
+from BrainSegSlicer.protocol import Failure, LogLine, Progress, for_the_user
 
 _IDLE_LIMIT_S = 1800
 
@@ -75,7 +75,7 @@ def _run(request: Path, answer_to: Callable[[object, ProgressCallback], object])
         answer = answer_to(messages.decode(text, job), progress)
     except Exception as error:
         details = "" if isinstance(error, BrainSegError) else traceback.format_exc()
-        answer = Failure(explain(error), details)
+        answer = Failure(for_the_user(error), details)
     log_native_output(printed.read_bytes()[printed_before:])
     messages.append_event(job, answer)
 
@@ -100,7 +100,3 @@ def _is_running(pid: int) -> bool:
 def _leave(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -11,7 +11,7 @@ import slicer
 from brainseg import export_rtstruct, import_rtstruct
 from brainseg.core.geometry import affine
 from builders import dciodvfy_errors, dice, moved, noise, turned, write_series
-from slicer_tests.scene import paint_box, put_under, sample_images, table_text, world_mask
+from slicer_tests.scene import load, paint_box, put_under, sample_images, table_text, world_mask
 
 pytestmark = pytest.mark.slicer
 
@@ -121,10 +121,21 @@ def test_a_volume_moved_away_from_its_draft_is_refused_until_the_draft_follows(
     assert dice(exported_masks(sample_dicom, export(panel)[0], tmp_path)[0], expected) == 1
 
 
-def test_without_dicom_or_slicerrt_the_message_says_what_to_install(panel, desktop, click, export):
-    panel.logic.loadSample()
-    click(panel, "segmentButton")
-    assert export(panel) == []
+def test_a_volume_without_dicom_is_written_as_a_new_series(
+    panel, desktop, click, export, sample, tmp_path
+):
+    load(sitk.DICOMOrient(sitk.Cast(sample, sitk.sitkFloat32) * 0.001, "RPS"), tmp_path)
+    node = click(panel, "segmentButton")
+    (study,) = export(panel)
+    assert not dciodvfy_errors(study / "rtstruct.dcm") + dciodvfy_errors(study / "0001.dcm")
+    ((name, file),) = import_rtstruct(study, study / "rtstruct.dcm", tmp_path / "back")
+    assert (
+        name == "GTVp^Schwannoma"
+        and dice(sitk.ReadImage(file), world_mask(node, "schwannoma")) == 1
+    )
+    assert pydicom.dcmread(study / "0001.dcm").pixel_array.max() > 1000
+    panel.ui.slicerRtCheckBox.click()
+    assert export(panel) == [study]
     assert "Install the SlicerRT extension" in desktop.messages[0]
 
 
@@ -150,6 +161,7 @@ def test_slicerrt_gets_both_items_and_its_output_is_checked(
 
         def export(self, exportables):
             received.extend(exportables)
+            assert node.GetSegmentation().GetNthSegment(0).GetName() == "GTVp^Schwannoma"
             if writes:
                 folder = write_series(Path(exportables[0].directory), noise())
                 export_rtstruct(folder, {"x": noise() > 800}, folder / "rtss.dcm")
@@ -165,6 +177,7 @@ def test_slicerrt_gets_both_items_and_its_output_is_checked(
     node = click(panel, "segmentButton")
     panel.ui.slicerRtCheckBox.click()
     written = export(panel)
+    assert node.GetSegmentation().GetNthSegment(0).GetName() == "Vestibular schwannoma"
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     assert [hierarchy.GetItemDataNode(exportable.item) for exportable in received] == [volume, node]
     assert (received[0].tags["Modality"], received[0].tags["PatientID"]) == ("MR", "T1")

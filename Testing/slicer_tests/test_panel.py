@@ -4,6 +4,7 @@ import shutil
 import sys
 import types
 import urllib.request
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -149,6 +150,40 @@ def test_packages_are_installed_with_consent_and_replace_nothing(desktop, monkey
             dependencies.ensure_packages()
     assert (f"numpy=={np.__version__}" in pins) == consents
     assert dict(os.environ) == environment
+
+
+def test_on_a_mac_the_worker_gets_a_private_folder(desktop, monkeypatch, tmp_path, panel, click):
+    private = importlib.import_module("BrainSegSlicer.private_packages")
+    worker = importlib.import_module("BrainSegSlicer.worker").shared_worker()
+
+    def pip_install(arguments):
+        assert {"torch==2.2.2", "numpy==1.26.4"} <= {*arguments}
+        (target := Path(arguments[arguments.index("--target") + 1])).mkdir()
+        (target / "SimpleITK.py").write_text("raise ImportError('the private one came first')")
+
+    worker.stop()
+    monkeypatch.setattr(private, "are_needed", lambda: True)
+    monkeypatch.setattr(slicer.util, "pip_install", pip_install)
+    desktop.settings_file = str(tmp_path / "Slicer.ini")
+    panel.logic.loadSample()
+    click(panel, "segmentButton")
+    assert "Nothing was installed" in desktop.messages[-1] and not list(tmp_path.iterdir())
+    desktop.consents = True
+    click(panel, "segmentButton")
+    assert "the private one came first" in desktop.messages[-1]
+    assert len(list(tmp_path.glob("BrainSeg/packages-python3.*/SimpleITK.py"))) == 1
+
+
+def test_segment_finds_misnamed_sequences_of_a_study(open_panel, desktop, click, data, tmp_path):
+    panel, loaded = open_panel("ResectionCavity"), {}
+    for name, description in (("t1", "T1 post"), ("t1c", "series 2"), ("flair", "T2")):
+        image = sitk.ReadImage(data / f"postop/test/PGBM-003/{name}.nii.gz")
+        series = write_series(tmp_path / name, image, description, StudyInstanceUID="1.2.3")
+        loaded[name] = desktop.load_dicom(series, description)
+    assert click(panel, "segmentButton") and not desktop.messages
+    panel.refresh()
+    assert {name: panel.selectors[name].currentNode() for name in loaded} == loaded
+    assert panel.selectors["t2"].currentNode() is None
 
 
 def test_the_chooser_takes_an_nnunet_results_folder(panel, wait, tmp_path):

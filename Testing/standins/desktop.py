@@ -18,6 +18,12 @@ class Application(QtCore.QObject):
     startupCompleted = QtCore.Signal()
     aboutToQuit = QtCore.Signal()
 
+    def __init__(self, desktop):
+        super().__init__()
+        self._desktop = desktop
+
+    slicerUserSettingsFilePath = QtCore.Property(str, lambda self: self._desktop.settings_file)
+
     def testingEnabled(self):
         return False
 
@@ -67,7 +73,7 @@ class Desktop:
         self._add_launcher(Path(folder))
         self.reset()
 
-        slicer.app = pythonqt.wrap(Application())
+        slicer.app = pythonqt.wrap(Application(self))
         plots = types.SimpleNamespace(ShowChartInLayout=lambda chart: setattr(self, "chart", chart))
         slicer.modules = types.SimpleNamespace(plots=types.SimpleNamespace(logic=lambda: plots))
         slicer.qMRMLNodeComboBox = pythonqt.ProxyClass(widgets.qMRMLNodeComboBox)

@@ -5,6 +5,7 @@ import shutil
 import struct
 
 import highdicom
+import nibabel
 import numpy as np
 import pydicom
 import pytest
@@ -14,13 +15,23 @@ from pydicom.encaps import encapsulate
 from pydicom.fileset import FileSet
 from pydicom.uid import JPEG2000Lossless, generate_uid
 
+import brainseg
 from brainseg import BrainSegError, export_rtstruct
 from brainseg.core import limits
-from brainseg.core.sequences import guess_sequence
 from brainseg.io.dicom.objects import item
 from brainseg.io.dicom.series import stored_values
 from brainseg.io.scan import read_scans
-from builders import edit_series, like, noise, run_tool, same_voxels, turned, volume, write_series
+from builders import (
+    edit_series,
+    like,
+    moved,
+    noise,
+    run_tool,
+    same_voxels,
+    turned,
+    volume,
+    write_series,
+)
 
 OBLIQUE = noise(direction=turned((10, 20, 30)))
 
@@ -118,7 +129,7 @@ def test_two_patients_are_refused(tmp_path):
     with pytest.raises(BrainSegError, match="more than one patient"):
         read(tmp_path)
     with pytest.raises(BrainSegError, match="not all of one patient"):
-        read_scans({"t1c": first, "t2": second}, {})
+        brainseg.segment("cavity", {"t1c": first, "t2": second})
 
 
 def set_position(position):
@@ -132,8 +143,7 @@ def set_position(position):
             set_position(lambda i: [0, 0, [0, 3, 6, 12, 15, 18][i]]),
             "gap of 6.00 mm .* 6.0 and 12.0",
         ),
-        (set_position(lambda i: [0, 0, i // 2]), "more than one image at"),
-        (set_position(lambda i: [0, i, 2 * i]), "gantry tilt"),
+        (set_position(lambda i: [0, 0, [0, 1, 1, 2, 3, 4][i]]), "more than one image at"),
         (lambda d, _: d.pop("ImagePositionPatient"), "where they lie"),
         (lambda d, _: setattr(d, "PixelSpacing", [0, 0]), "damaged|not valid"),
         (lambda d, _: setattr(d, "Modality", "CT"), "is a CT"),
@@ -264,6 +274,26 @@ def test_nifti_with_a_slightly_skewed_sform(tmp_path):
     assert_same(read(nifti(tmp_path, NO_QFORM, (284, "<f", 0.002), image=noise())), noise())
 
 
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+@pytest.mark.parametrize("order", ["LPS", "RAS", "PIR", "LPI"])
+def test_an_aligned_sform_goes_before_the_qform(tmp_path, kind, order):
+    expected = moved(OBLIQUE, turned((5, -12, 8)), (21, -4, 30))
+    forms = []
+    for image in (OBLIQUE, expected):
+        sitk.WriteImage(sitk.DICOMOrient(image, order), tmp_path / "a.nii")
+        forms.append(nibabel.load(tmp_path / "a.nii").affine)
+    both = kind(nibabel.load(tmp_path / "a.nii").get_fdata(), None)
+    both.set_qform(forms[0], "scanner")
+    both.set_sform(forms[1], "aligned")
+    both.to_filename(tmp_path / "b.nii.gz")
+    assert_same(read(tmp_path / "b.nii.gz"), expected)
+    mirror = np.diag([-1, 1, 1, 1])
+    both.set_sform(mirror @ forms[0], "aligned")
+    both.to_filename(tmp_path / "b.nii.gz")
+    with pytest.raises(BrainSegError, match="left and right are uncertain"):
+        read(tmp_path / "b.nii.gz")
+
+
 def test_nifti_with_one_volume_in_4d(tmp_path):
     assert_same(read(nifti(tmp_path, (40, "<h", 4))))
 
@@ -273,7 +303,8 @@ def test_nifti_with_one_volume_in_4d(tmp_path):
     [
         ([NO_QFORM, NO_SFORM], "left and right are unknown"),
         ([NO_QFORM, (284, "<f", 0.3)], "sheared|damaged"),
-        ([(254, "<h", 2), (292, "<f", 21.4)], "disagrees with its qform"),
+        ([(254, "<h", 2), (280, "<f", 0.7)], "left and right are uncertain"),
+        ([(254, "<h", 2), (280, "<f", -0.9)], "sheared or scaled"),
         ([(42, "<3h", 2000, 2000, 2000)], "limit"),
         ([(40, "<5h", 4, 50, 40, 3, 2)], "2 volumes"),
         ([(46, "<h", 1)], "2D"),
@@ -323,47 +354,3 @@ def test_too_many_files(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILES", 5)
     with pytest.raises(BrainSegError, match="more than 5 files"):
         read(write_series(tmp_path, noise()))
-
-
-@pytest.mark.parametrize(
-    ("sequence", "descriptions"),
-    [
-        (
-            "t1c",
-            [
-                "3D_AX_T1_postcontrast",
-                "T1 MPRAGE +C",
-                "t1ce",
-                "T1w Gd",
-                "t1_mpr_KM",
-                "pre-op T1c",
-                "T1 GD pre-SRS",
-                "T1 FLAIR post",
-            ],
-        ),
-        (
-            "t1",
-            [
-                "t1_mpr_tra",
-                "AX T1 pre",
-                "T1 postop",
-                "T1 w/o contrast",
-                "T1 non-contrast",
-                "T1 cor",
-                "T1 posterior fossa",
-                "T1 postRT",
-                "3D T1 C-",
-                "T1 no IV contrast",
-                "T1 vor KM",
-            ],
-        ),
-        ("flair", ["T2 FLAIR", "t2_tirm_dark-fluid", "FLAIR post"]),
-        ("t2", ["t2_tse", "CISS 3D"]),
-        ("dwi", ["ep2d_diff_mddw_20", "DTI 30 dir"]),
-        ("dsc", ["T2* perf"]),
-        ("p", ["p", "DTI p map"]),
-        (None, ["T1 post SUB", "ep2d_diff_ADC", "", "AX SWI"]),
-    ],
-)
-def test_sequences_from_descriptions(sequence, descriptions):
-    assert [guess_sequence(text) for text in descriptions] == [sequence] * len(descriptions)

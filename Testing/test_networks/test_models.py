@@ -7,8 +7,10 @@ import pytest
 import torch
 
 import brainseg
+from brainseg.core.errors import BrainSegError
 from brainseg.networks import device
 from brainseg.networks.card import BUNDLED_MODELS
+from brainseg.networks.unet import UNet
 from builders import dice
 
 
@@ -85,3 +87,22 @@ def test_an_accelerator_matches_the_cpu_or_is_refused_by_name(sample, name):
     else:
         with pytest.raises(brainseg.BrainSegError, match=f"no '{name}' device"):
             brainseg.segment("vs", {"t1c": sample}, device=name)
+
+
+@pytest.mark.parametrize("is_wrong", [False, True])
+def test_an_accelerator_that_computes_wrongly_is_not_used(monkeypatch, is_wrong):
+    forward, calls = UNet.forward, []
+
+    def mirrored_the_second_time(network, image):
+        calls.append(image)
+        return forward(network, image.flip(-1) if is_wrong and len(calls) == 2 else image)
+
+    monkeypatch.setattr(UNet, "forward", mirrored_the_second_time)
+    agrees = device._agrees_with_cpu.__wrapped__("cpu")
+    assert agrees != is_wrong
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(device, "_agrees_with_cpu", lambda _: agrees)
+    assert device.choose_device("auto").type == ("cpu" if is_wrong else "cuda")
+    if is_wrong:
+        with pytest.raises(BrainSegError, match="other results than the CPU"):
+            device.choose_device("cuda")

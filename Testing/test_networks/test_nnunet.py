@@ -14,6 +14,8 @@ import torch
 import brainseg
 import phantoms
 from brainseg import BrainSegError
+from brainseg.tasks.model_choice import model_for
+from brainseg.tasks.registry import get_task
 from builders import dice, same_voxels
 
 TRAIN_AND_PREDICT = """
@@ -138,3 +140,26 @@ def test_labels_that_say_nothing_are_mapped_by_the_user(results, sample):
         brainseg.segment("vs", {"t1c": sample}, model=results)
     (results / "brainseg.json").write_text('{"labels": {"schwannoma": [1]}, "mirroring": false}')
     assert brainseg.segment("vs", {"t1c": sample}, model=results).found
+
+
+def test_the_batch_norm_trainers_network_is_built(results):
+    from nnunetv2.training.nnUNetTrainer.variants.network_architecture.nnUNetTrainerBN import (
+        nnUNetTrainerBN,
+    )
+    from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
+
+    path = next(results.rglob("checkpoint_final.pth"))
+    plans = PlansManager(str(path.parents[1] / "plans.json"))
+    network = nnUNetTrainerBN.build_network_architecture(
+        plans, plans.get_configuration("3d_fullres"), 1, 2, False
+    )
+    checkpoint = torch.load(path, weights_only=False)
+    torch.save(
+        checkpoint | {"network_weights": network.state_dict(), "trainer_name": "nnUNetTrainerBN"},
+        path,
+    )
+    loaded, inputs = (
+        model_for(get_task("vs"), results).network._parts[0],
+        torch.randn(1, 1, 16, 32, 32),
+    )
+    assert torch.allclose(loaded.eval()(inputs), network.eval()(inputs), atol=1e-5)

@@ -63,7 +63,7 @@ def test_a_seg_comes_back_and_only_onto_its_own_exam(sample, sample_dicom, tmp_p
 
 def test_gammaplans_export_is_planned_from(vs_dicom, vs_truth, data):
     result = brainseg.plan("vs", vs_dicom, data / "rtstruct/gammaplan-VS-SEG-001-on-t2.dcm")
-    assert dice(result.masks["schwannoma"], vs_truth) > 0.9 and "cochlea" in result.masks
+    assert dice(result.masks["schwannoma"], vs_truth) > 0.93 and "cochlea" in result.masks
 
 
 def test_edits_on_the_planning_image_keep_their_detail(sample, sample_dicom, tmp_path):

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import highdicom
 import numpy as np
 import pydicom
 import pytest
@@ -10,6 +11,7 @@ import torch
 import brainseg
 import phantoms
 from brainseg import BrainSegError, Picks
+from brainseg.core.masks import volume_cm3
 from brainseg.io.scan import read_scans
 from brainseg.learning.truth import majority, rater_masks
 from brainseg.networks.device import Runner
@@ -306,3 +308,30 @@ def test_a_label_map_of_only_2_and_4_must_be_explained(tmp_path):
     sitk.WriteImage(noise(), tmp_path / "a/t1c.nii.gz")
     sitk.WriteImage((noise() > 300) * 2 + (noise() > 600) * 2, tmp_path / "a/labels.nii.gz")
     assert "--label" in find_cohort(get_task("cavity"), tmp_path).problems[0][1]
+
+
+def test_an_nnunet_data_set_that_lists_its_own_files(tmp_path):
+    listed = {"x": {"images": ["scans/a.nrrd", str(tmp_path / "b.nrrd")], "label": "drawn.nrrd"}}
+    dataset = {
+        "channel_names": {"0": "FLAIR", "1": "t1gd"},
+        "labels": {"background": 0, "cavity": 1},
+    }
+    (tmp_path / "dataset.json").write_text(
+        json.dumps(dataset | {"file_ending": ".nrrd", "dataset": listed})
+    )
+    (case,) = find_cohort(CAVITY, tmp_path).cases
+    assert case.images == {"flair": tmp_path / "scans/a.nrrd", "t1c": tmp_path / "b.nrrd"}
+    assert case.drawings["cavity"][0].path == tmp_path / "drawn.nrrd"
+
+
+def test_the_truth_may_be_another_programs_seg(sample_dicom, sample_truth):
+    images = [pydicom.dcmread(path) for path in sorted(sample_dicom.iterdir())]
+    kind = pydicom.sr.codedict.codes.SCT.Neoplasm
+    highdicom.seg.Segmentation(
+        images, sitk.GetArrayFromImage(sample_truth) > 0, "BINARY",
+        [highdicom.seg.SegmentDescription(1, "Schwannoma", kind, kind, "MANUAL")],
+        "1.2.8", 9, "1.2.9", 1, "Other", "Other", "1", "1",
+    ).save_as(sample_dicom / "seg.dcm")  # fmt: skip
+    (score,) = brainseg.evaluate("vs", sample_dicom).scores
+    assert score.metrics.reference_cm3 == pytest.approx(volume_cm3(sample_truth))
+    assert score.metrics.dice > 0.85

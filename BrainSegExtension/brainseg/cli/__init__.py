@@ -11,10 +11,11 @@ from typing import NoReturn
 import brainseg
 from brainseg.cli import clinic, cohorts, exams, files
 from brainseg.cli.arguments import clear_progress
-from brainseg.core.errors import BrainSegError, explain
+from brainseg.core.errors import BrainSegError, DoubtfulPatientError, explain
 from brainseg.core.names import printable
 from brainseg.core.native_output import native_output_logged
 from brainseg.core.version import VERSION
+from brainseg.io.archives import opening_archives
 
 
 def run() -> NoReturn:
@@ -34,10 +35,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args([word for word in given if word != "--verbose"])
     _start_log("--verbose" in given)
     try:
-        options.command(options)
+        with opening_archives():
+            options.command(options)
     except (BrainSegError, OSError, MemoryError) as error:
         clear_progress()
         print(f"Error: {printable(explain(error))}", file=sys.stderr)
+        if isinstance(error, DoubtfulPatientError) and hasattr(options, "patient_confirmed"):
+            print(
+                f"{error.names} If they are one patient, give --confirm-patient.", file=sys.stderr
+            )
         return 1
     except KeyboardInterrupt:
         clear_progress()

@@ -138,6 +138,7 @@ def add_confirmations(parser: argparse.ArgumentParser) -> None:
     for what, text in (
         ("dates", f"use images taken over {MOST_DAYS_APART} days from the T1c"),
         ("contrast", "contrast agent was given, even if none shows"),
+        ("patient", "two names under one patient ID are of one person"),
     ):
         parser.add_argument(
             f"--confirm-{what}", dest=f"{what}_confirmed", action="store_true", help=text

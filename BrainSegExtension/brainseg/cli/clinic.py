@@ -92,6 +92,7 @@ def _followup(options: argparse.Namespace) -> None:
         name_patient=options.name_patient,
         dates_confirmed=options.dates_confirmed,
         contrast_confirmed=options.contrast_confirmed,
+        patient_confirmed=options.patient_confirmed,
         progress=arguments.show_progress,
     )
     arguments.clear_progress()

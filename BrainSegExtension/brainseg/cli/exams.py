@@ -16,7 +16,7 @@ from brainseg.tasks.registry import TASKS
 from brainseg.workflows.cases.case import Picks
 
 if TYPE_CHECKING:
-    from brainseg.core.sources import ImageSource
+    from brainseg.io.scan import Source
     from brainseg.tasks.result import Result
 
 _IMAGE_HELP = "An image is a DICOM folder, or a NIfTI, NRRD or MetaImage file."
@@ -32,7 +32,9 @@ def add_commands(commands: arguments.Commands) -> None:
         )
         for sequence in task.sequences:
             command.add_argument(f"--{sequence}", metavar="IMG", help=title_of(sequence))
-        command.add_argument("--exam", metavar="DIR", help="find every sequence in this folder")
+        command.add_argument(
+            "--exam", metavar="DIR", help="find every sequence in this folder or zip"
+        )
         arguments.add_pairs(command, "--input", "NAME=IMG", "any input that the model takes")
         arguments.add_pairs(command, "--series", "NAME=NUMBER", _SERIES_HELP)
         arguments.add_model(command)
@@ -70,7 +72,7 @@ def add_commands(commands: arguments.Commands) -> None:
 def _segment(options: argparse.Namespace) -> None:
     task = TASKS[options.task]
     pairs = [(name, image) for name in task.sequences if (image := getattr(options, name))]
-    inputs: dict[str, ImageSource] = {name.lower(): image for name, image in pairs + options.input}
+    inputs: dict[str, Source] = {name.lower(): image for name, image in pairs + options.input}
     if len(inputs) < len(pairs + options.input):
         raise BrainSegError("An input is given twice.")
     series = arguments.by_name(options.series, "A series")
@@ -95,13 +97,20 @@ def _segment(options: argparse.Namespace) -> None:
 
 def _found_in_exam(
     options: argparse.Namespace, series: dict[str, str], elsewhere: Sequence[str]
-) -> Mapping[str, "ImageSource"]:
+) -> Mapping[str, "Source"]:
     """Takes the choices that it has followed out of `series`."""
     from brainseg.workflows.cases.find import exam_inputs
 
     chosen = {name: series.pop(name) for name in list(series) if name not in (PLANNING, *elsewhere)}
     picks = Picks(chosen, elsewhere=elsewhere)
-    return exam_inputs(TASKS[options.task], Path(options.exam), options.model, picks)
+    return exam_inputs(
+        TASKS[options.task],
+        Path(options.exam),
+        options.model,
+        picks,
+        options.device,
+        arguments.extras_of(options),
+    )
 
 
 def _plan(options: argparse.Namespace) -> None:
@@ -146,7 +155,7 @@ def _print_result(result: "Result", out: str) -> None:
         say(f"{target} and the organs: {near}")
     for line in dict.fromkeys(map(_review_line, result.findings)):
         say(line)
-    if result.found and not Path(out, "rtstruct.dcm").exists():
+    if result.found and not (result.reference.series or Path(out, "rtstruct.dcm").exists()):
         say("No RTSTRUCT was written, since the input is not DICOM. See export-rtstruct.")
     say(f"Wrote {out}. Contours are drafts for a clinician's review.")
 

@@ -11,6 +11,14 @@ class CannotJudgeError(BrainSegError):
     """The image opened, but it is not one that the model can judge."""
 
 
+class DoubtfulPatientError(BrainSegError):
+    """One ID has two names. `names` shows them to the user, and must never be logged or stored."""
+
+    def __init__(self, message: str, names: str = "") -> None:
+        super().__init__(message)
+        self.names = names
+
+
 def explain(error: BaseException) -> str:
     """The cause of any failure, for a user."""
     if isinstance(error, BrainSegError):

@@ -81,6 +81,7 @@ class Extras:
         name_patient: Puts the patient's name and ID in the report.
         dates_confirmed: Accepts images that were taken more than 30 days from the T1c.
         contrast_confirmed: Says that contrast agent was given, even if none shows.
+        patient_confirmed: Says that two names under one patient ID are of one person.
 
     Example:
         >>> brainseg.Extras(targets="estro-eano", ctv_margin_mm=12, organs=True)
@@ -98,6 +99,7 @@ class Extras:
     name_patient: bool = False
     dates_confirmed: bool = False
     contrast_confirmed: bool = False
+    patient_confirmed: bool = False
 
     @property
     def preset(self) -> Preset | None:

@@ -58,10 +58,18 @@ def sequence_named(name: str) -> str | None:
     return next((key for key, names in _WHOLE_NAMES.items() if re.fullmatch(names, name)), None)
 
 
+def _words_of(description: str) -> str:
+    return re.sub(r"[^a-z0-9+]+", " ", description.lower().replace("t2*", "t2star"))
+
+
+def names_something_else(description: str) -> bool:
+    """Such as a subtraction, a map, a T2* or a localiser."""
+    return bool(re.search(f"{_DERIVED}|{_OTHER}|{_T2_STAR}", _words_of(description)))
+
+
 def guess_sequence(description: str, contrast_agent: bool = False) -> str | None:
     """A key of `SEQUENCE_TITLES`; None when the description does not say."""
-    words = re.sub(r"[^a-z0-9+]+", " ", description.lower().replace("t2*", "t2star"))
-    if re.search(f"{_DERIVED}|{_OTHER}", words):
+    if re.search(f"{_DERIVED}|{_OTHER}", words := _words_of(description)):
         return None
     if (whole := sequence_named(description)) in ("t1c", "t2", "flair"):
         return whole

@@ -11,6 +11,7 @@ from typing import Any
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import checked_prv_margin
 from brainseg.core.names import millimetres
+from brainseg.core.sequences import sequence_named
 from brainseg.core.structures import (
     INTERPRETED_TYPES,
     STRUCTURES,
@@ -53,6 +54,8 @@ class Site:
     styles: dict[str, dict[str, Any]] = field(default_factory=dict)
     destinations: dict[str, Destination] = field(default_factory=dict)
     prv_margins_mm: dict[str, float] = field(default_factory=dict)
+    series: dict[str, str] = field(default_factory=dict)
+    """For a sequence, patterns for its description, apart by commas."""
 
     def styled(self, structure: Structure) -> Structure:
         return replace(structure, **self.styles.get(structure.key, {}))
@@ -92,7 +95,7 @@ def load_site() -> Site:
         return Site()
     try:
         text = path.read_text("utf-8-sig")
-        settings = _fields(tomllib.loads(text), "structures destinations prv")
+        settings = _fields(tomllib.loads(text), "structures destinations prv series")
         styles = {structure_key(k): _style(v) for k, v in settings.get("structures", {}).items()}
         _check_structures(styles, text)
         destinations = settings.get("destinations", {})
@@ -100,6 +103,7 @@ def load_site() -> Site:
             styles,
             {name.casefold(): _destination(table) for name, table in destinations.items()},
             _prv_margins(settings.get("prv", {})),
+            _series_rules(settings.get("series", {})),
         )
     except OSError as error:
         raise BrainSegError(f"Cannot read the site settings {path}: {error.strerror}.") from error
@@ -157,6 +161,15 @@ def _destination(table: dict[str, Any]) -> Destination:
     if missing := {"ae_title", "host", "port"} - fields.keys():
         raise ValueError(f"a destination lacks its {min(missing)}")
     return Destination(port=int(fields.pop("port")), **fields)
+
+
+def _series_rules(table: dict[str, Any]) -> dict[str, str]:
+    rules = {}
+    for name, patterns in table.items():
+        if not (sequence := sequence_named(name)):
+            raise ValueError(f"'{name}' under [series] is not a sequence, such as t1c or flair")
+        rules[sequence] = patterns if isinstance(patterns, str) else ",".join(patterns)
+    return rules
 
 
 def _prv_margins(table: dict[str, Any]) -> dict[str, float]:

@@ -15,7 +15,7 @@ from brainseg.core.errors import BrainSegError
 from brainseg.core.geometry import Matrix, Vector
 from brainseg.core.grids import Grid, Volume, resample
 from brainseg.core.record import DrawnOn, ResultRecord
-from brainseg.io.dicom.folder import patient_of
+from brainseg.io.dicom.patients import patient_of
 from brainseg.io.scan import fingerprint
 from brainseg.io.stored_mask import StoredMask
 

@@ -4,17 +4,22 @@ import gzip
 import math
 import os
 import re
+import struct
 import zlib
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import SimpleITK as sitk
 
 from brainseg.core import geometry, limits
 from brainseg.core.errors import BrainSegError
-from brainseg.core.grids import corner_indices, index_to_patient
+from brainseg.core.geometry import Matrix
+from brainseg.core.grids import Grid, corner_indices
 from brainseg.core.masks import with_whole_numbers
 from brainseg.io.paths import for_itk
+from brainseg.io.scratch import scratch_folder
 
 _READERS = {
     ".nii": "NiftiImageIO",
@@ -24,11 +29,13 @@ _READERS = {
     ".mha": "MetaImageIO",
     ".mhd": "MetaImageIO",
 }
+_SAME_WAY = 0.5  # the cosine of 60 degrees
 _METAIMAGE_AXES = {"TransformMatrix", "Rotation", "Orientation"}
 
 
 def is_image_file(path: Path) -> bool:
-    return path.name.lower().endswith(tuple(_READERS))
+    """macOS leaves a `._NAME` beside each file that it copies to another kind of disk."""
+    return path.name.lower().endswith(tuple(_READERS)) and not path.name.startswith("._")
 
 
 def image_stem(path: Path) -> str:
@@ -69,11 +76,53 @@ def read_any_file(path: Path, one_volume: bool = False) -> sitk.Image:
             f"Both {path} and {path.stem} are there, and the NIfTI library would mix them up. Give "
             f"{path.stem}, or move it away."
         )
+    if image_io == "NiftiImageIO" and _is_nifti_2(path):
+        with scratch_folder() as scratch:
+            return _read(_as_nifti_1(path, scratch), path, image_io, one_volume)
+    return _read(path, path, image_io, one_volume)
+
+
+def _is_nifti_2(path: Path) -> bool:
+    with suppress(OSError, EOFError, zlib.error), _opened(path) as file:
+        return file.read(8)[4:] in (b"n+2\0", b"ni2\0")
+    return False
+
+
+def _opened(path: Path) -> BinaryIO | gzip.GzipFile:
+    return gzip.GzipFile(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _as_nifti_1(path: Path, folder: Path) -> Path:
+    """ITK reads only NIfTI-1."""
+    from nibabel.nifti1 import Nifti1Image
+    from nibabel.nifti2 import Nifti2Image
+
+    try:
+        with _opened(path) as file:
+            wide = Nifti2Image.from_stream(cast(Any, file))
+            limits.check_size(wide.shape, path, least_slices=1)
+            narrow = Nifti1Image(
+                np.asanyarray(wide.dataobj), None, dtype=np.asanyarray(wide.dataobj[..., :1]).dtype
+            )
+        narrow.header.set_zooms(wide.header.get_zooms())
+        narrow.header["xyzt_units"] = wide.header["xyzt_units"]
+        narrow.set_qform(*wide.get_qform(coded=True))
+        narrow.set_sform(*wide.get_sform(coded=True))
+        narrow.to_filename(folder / "image.nii")
+    except BrainSegError:
+        raise
+    except Exception as error:  # nibabel has no one error for a damaged file
+        raise BrainSegError(f"Cannot read {path}: it is damaged.") from error
+    return folder / "image.nii"
+
+
+def _read(source: Path, path: Path, image_io: str, one_volume: bool) -> sitk.Image:
+    """`path` is the user's file, of which `source` may be a copy."""
     # ITK's only switch for an sform with rounding errors. What it lets through is checked below.
     os.environ.setdefault("ITK_NIFTI_SFORM_PERMISSIVE", "TRUE")
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
-    reader.SetFileName(for_itk(path))
+    reader.SetFileName(for_itk(source))
     try:
         reader.ReadImageInformation()
         size, components = reader.GetSize(), reader.GetNumberOfComponents()
@@ -85,8 +134,8 @@ def read_any_file(path: Path, one_volume: bool = False) -> sitk.Image:
             )
         image: sitk.Image = reader.Execute()
         if image_io == "NiftiImageIO":
-            _check_complete(path, image)
-            _check_nifti_position(path, _header(image), _first_volume(image))
+            _check_complete(source, image)
+            _place_by_sform(path, image, _qform_handedness(source))
         else:
             _note_text_header(path, image)
     except (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -106,7 +155,7 @@ def _start_of(path: Path) -> str:
 def _why_unreadable(path: Path) -> str:
     if "symmetric-matrix" in _start_of(path):
         return "its tensors have 6 or 7 components. Save it from Slicer, which writes 9"
-    return "it is empty, damaged, NIfTI-2, or not what its name says"
+    return "it is empty, damaged, or not what its name says"
 
 
 def _no_orientation(path: Path) -> BrainSegError:
@@ -131,13 +180,14 @@ def _check_complete(path: Path, image: sitk.Image) -> None:
     """The NIfTI library pads a cut-off file with zeros."""
     header = _header(image)
     needed = float(header["vox_offset"]) + image.GetNumberOfPixels() * int(header["bitpix"]) // 8
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+    with _opened(path) as file:
         if file.seek(0, os.SEEK_END) < needed:
             raise EOFError
 
 
-def _check_nifti_position(path: Path, header: dict[str, str], image: sitk.Image) -> None:
-    """Some viewers follow the sform and others the qform, so ITK's choice must match the sform."""
+def _place_by_sform(path: Path, image: sitk.Image, handedness: int) -> None:
+    """By the standard, an sform goes before the qform. ITK may have taken the qform."""
+    header = _header(image)
     has_qform, sform_code = int(header["qform_code"]) > 0, int(header["sform_code"])
     if sform_code <= 0:
         if not has_qform:
@@ -145,11 +195,46 @@ def _check_nifti_position(path: Path, header: dict[str, str], image: sitk.Image)
         return
     rows = np.array([header[f"srow_{axis}"].split() for axis in "xyz"], float)
     to_mm = {1: 1000.0, 3: 0.001}.get(int(header["xyzt_units"]) & 7, 1.0)
-    corners = corner_indices(image.GetSize())
-    stated = geometry.apply(rows * to_mm, corners) * (-1, -1, 1)
-    apart = np.linalg.norm(stated - geometry.apply(index_to_patient(image), corners), axis=1).max()
-    if apart > (0.3 if has_qform else 1):
+    stated, grid = rows * to_mm * [[-1], [-1], [1]], Grid.of(_first_volume(image))
+    corners = corner_indices(grid.size)
+
+    def apart_mm(other: Matrix) -> float:
+        return float(np.linalg.norm(geometry.apply(stated - other[:3], corners), axis=1).max())
+
+    if (
+        has_qform
+        and (_qform_axes(header, handedness) * stated[:, :3] / grid.spacing).sum(0).min()
+        < _SAME_WAY
+    ):
         raise BrainSegError(
-            f"The position of {path} is uncertain by {apart:.1f} mm: its sform is sheared or "
-            "disagrees with its qform. Copy the right one over the other, or resample the image."
+            f"The sform of {path} disagrees with its qform about which way the patient lies, so "
+            "left and right are uncertain. Copy the right one over the other."
         )
+    if apart_mm(grid.to_patient) <= (0.3 if has_qform else 1):
+        return
+    left, _, right = np.linalg.svd(stated[:, :3] / grid.spacing)
+    rigid = geometry.affine(left @ right * grid.spacing, stated[:, 3])
+    if apart_mm(rigid) > 0.3:
+        raise BrainSegError(
+            f"The position of {path} is uncertain by {apart_mm(rigid):.1f} mm: its sform is "
+            "sheared or scaled. Resample the image."
+        )
+    direction = np.eye(image.GetDimension())
+    direction[:3, :3] = left @ right
+    image.SetDirection(direction.ravel().tolist())
+    image.SetOrigin([*stated[:, 3], *image.GetOrigin()[3:]])
+
+
+def _qform_handedness(path: Path) -> int:
+    """The sign of pixdim[0], which ITK does not pass on."""
+    with _opened(path) as file:
+        start = file.read(80)
+    order = "<" if struct.unpack_from("<i", start)[0] == 348 else ">"
+    return -1 if struct.unpack_from(f"{order}f", start, 76)[0] < 0 else 1
+
+
+def _qform_axes(header: dict[str, str], handedness: int) -> Matrix:
+    """The voxel axes' directions in LPS, as columns."""
+    vector = [float(header[f"quatern_{part}"]) for part in "bcd"]
+    versor = sitk.VersorTransform([*vector, math.sqrt(max(0, 1 - np.square(vector).sum()))])
+    return np.reshape(versor.GetMatrix(), (3, 3)) * (1, 1, handedness) * [[-1], [-1], [1]]

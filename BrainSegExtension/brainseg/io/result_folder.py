@@ -48,7 +48,13 @@ def patient_header(path: Path) -> Dataset | None:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
-            keywords = ["PatientID", "PatientName", "StudyDate", "FrameOfReferenceUID"]
+            keywords = [
+                "PatientID",
+                "PatientName",
+                "PatientBirthDate",
+                "StudyDate",
+                "FrameOfReferenceUID",
+            ]
             return pydicom.dcmread(structure_set, specific_tags=keywords)
     except Exception as error:  # pydicom has no one error for a damaged file
         raise BrainSegError(f"The DICOM file {structure_set} is damaged.") from error

@@ -16,7 +16,7 @@ from brainseg.core.errors import BrainSegError, CannotJudgeError
 from brainseg.core.grids import image_of, in_lps_order, index_to_patient
 from brainseg.core.sequences import title_of
 from brainseg.core.sources import DicomSource, ImageSource, paths_of
-from brainseg.io.dicom.folder import check_same_patient, choose_series, find_series, series_at
+from brainseg.io.dicom.folder import choose_series, find_series, series_at
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.image_file import is_image_file, read_image_file
 
@@ -29,6 +29,10 @@ class Scan:
     @property
     def header(self) -> Dataset | None:
         return self.series.header if self.series else None
+
+
+Source = ImageSource | DicomSeries | Scan
+"""What a caller gave, or what has been found or read from it already."""
 
 
 def image_file_in(source: DicomSource) -> Path | None:
@@ -51,10 +55,16 @@ def read_series(source: DicomSource, wanted: str | None = None) -> DicomSeries:
     return choose_series(series_in(source), place_of(source), wanted=wanted)
 
 
-def read_scan(
-    source: ImageSource, title: str, choose: Callable[[DicomSource], DicomSeries]
-) -> Scan:
+def scan_of_series(series: DicomSeries, title: str) -> Scan:
+    return Scan(_checked(series.read_image(), title), series)
+
+
+def read_scan(source: Source, title: str, choose: Callable[[DicomSource], DicomSeries]) -> Scan:
     """One volume of any modality that could be a head."""
+    if isinstance(source, Scan):
+        return source
+    if isinstance(source, DicomSeries):
+        return scan_of_series(source, title)
     if isinstance(source, sitk.Image):
         if source.GetDimension() > 3 or source.GetNumberOfComponentsPerPixel() > 1:
             raise BrainSegError(
@@ -63,37 +73,35 @@ def read_scan(
         return Scan(_checked(source, title))
     if path := image_file_in(source):
         return Scan(_checked(read_image_file(path), title))
-    series = choose(source)
-    return Scan(_checked(series.read_image(), title), series)
+    return scan_of_series(choose(source), title)
 
 
-def read_scans(sources: Mapping[str, ImageSource], wanted: Mapping[str, str]) -> dict[str, Scan]:
-    """MR volumes of one patient, by sequence. Several may name the same exam folder."""
-    listed: dict[str, list[DicomSeries]] = {}
+def read_scans(sources: Mapping[str, Source], wanted: Mapping[str, str]) -> dict[str, Scan]:
+    """MR volumes by sequence. Whether they are of one patient is for the caller to check."""
     scans: dict[str, Scan] = {}
 
     def choose(sequence: str, source: DicomSource) -> DicomSeries:
-        title, place = title_of(sequence), place_of(source)
-        if str(source) not in listed:
-            listed[str(source)] = series_in(source)
-        series = choose_series(listed[str(source)], place, sequence, wanted.get(sequence))
-        if series.modality not in ("MR", "OT", ""):
-            raise CannotJudgeError(f"DICOM {series} is a {series.modality}, not an MR {title}.")
-        if any(scan.series is series for scan in scans.values()):
-            raise BrainSegError(
-                f"{place} has no {title} of its own: DICOM {series} is already in use."
-            )
-        return series
+        return choose_series(series_in(source), place_of(source), sequence, wanted.get(sequence))
 
     for sequence, source in sources.items():
-        scans[sequence] = read_scan(source, title_of(sequence), partial(choose, sequence))
+        scan = read_scan(source, title := title_of(sequence), partial(choose, sequence))
+        if (series := scan.series) and series.modality not in ("MR", "OT", ""):
+            raise CannotJudgeError(f"DICOM {series} is a {series.modality}, not an MR {title}.")
+        if series and any(_is_same(series, other.series) for other in scans.values()):
+            raise BrainSegError(
+                f"There is no {title} of its own: DICOM {series} is already in use."
+            )
+        scans[sequence] = scan
         if looks_like_ct(scans[sequence].image):
             raise CannotJudgeError(
                 f"The {title_of(sequence)} looks like a CT: its values are Hounsfield units. An "
                 "MR is needed."
             )
-    check_same_patient({name: scan.series.header for name, scan in scans.items() if scan.series})
     return scans
+
+
+def _is_same(series: DicomSeries, other: DicomSeries | None) -> bool:
+    return other is not None and (series.files, series.part) == (other.files, other.part)
 
 
 def looks_like_ct(image: sitk.Image) -> bool:

@@ -12,11 +12,11 @@ from pydicom import uid
 from brainseg.core import limits
 from brainseg.core.errors import BrainSegError
 from brainseg.core.grids import Grid
-from brainseg.core.sources import ImageSource
 from brainseg.io.dicom.folder import choose_series
 from brainseg.io.dicom.series import DicomSeries, read_dataset
+from brainseg.io.dicom.slices import is_mosaic
 from brainseg.io.image_file import image_stem, read_any_file
-from brainseg.io.scan import image_file_in, place_of, series_in
+from brainseg.io.scan import Scan, Source, image_file_in, place_of, series_in
 from brainseg.io.scratch import scratch_folder
 
 
@@ -31,7 +31,10 @@ class Volumes:
     series: DicomSeries | None = None
 
 
-def read_volumes(source: ImageSource, sequence: str, wanted: str | None = None) -> Volumes:
+def read_volumes(source: Source, sequence: str, wanted: str | None = None) -> Volumes:
+    source = source.series or source.image if isinstance(source, Scan) else source
+    if isinstance(source, DicomSeries):
+        return _from_dicom(source)
     if isinstance(source, sitk.Image):
         return _volumes_of(source)
     if path := image_file_in(source):
@@ -76,12 +79,12 @@ def _from_dicom(series: DicomSeries) -> Volumes:
 
     limits.check_size(series.size, f"DICOM {series}")
     series.check_undamaged()
-    if "MOSAIC" not in (series.header.get("ImageType") or ""):
+    if not is_mosaic(series.header):
         _check_whole_volumes(series)
     with scratch_folder() as scratch:
         files = Path(scratch, "dicom")
         files.mkdir()
-        for number, path in enumerate(dict.fromkeys(item.path for item in series.unsorted)):
+        for number, path in enumerate(series.files):
             if (
                 series.header.file_meta.get("TransferSyntaxUID")
                 == uid.DeflatedExplicitVRLittleEndian
@@ -92,8 +95,11 @@ def _from_dicom(series: DicomSeries) -> Volumes:
             else:
                 (files / f"{number}.dcm").write_bytes(path.read_bytes())
         options = ("-g", "i", "-b", "n", "-z", "n", "-f", "series", "-o")
-        command = [dcm2niix.bin, *options, str(scratch), str(files)]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        # By relative names, since on Windows it cannot take a path with accents.
+        command = [dcm2niix.bin, *options, ".", files.name]
+        done = subprocess.run(
+            command, cwd=scratch, capture_output=True, text=True, errors="replace"
+        )
         made = [path for path in Path(scratch).glob("*.nii") if not path.stem.endswith("_ADC")]
         if done.returncode or len(made) != 1:
             raise BrainSegError(
@@ -105,10 +111,10 @@ def _from_dicom(series: DicomSeries) -> Volumes:
 
 def _check_whole_volumes(series: DicomSeries) -> None:
     """dcm2niix stacks whatever divides evenly, and would misplace slices if files are missing."""
-    heights = [series.height(item) for item in series.slices]
-    levels = np.split(np.arange(len(heights)), 1 + np.flatnonzero(np.diff(heights) > 0.05))
+    levels = series.by_place
     # An export without the trace image of each slice leaves regular gaps; a lost run leaves one.
     steps = np.diff(sorted({item.instance_number for item in series.slices}))
     if len({len(level) for level in levels}) > 1 or 0 < (steps > 1).sum() < len(levels) - 1:
         raise BrainSegError(f"Files are missing from DICOM {series}. Copy it again.")
-    _ = DicomSeries(series.header, [series.slices[level[0]] for level in levels]).to_patient
+    if not DicomSeries(series.header, [level[0] for level in levels]).stack.is_regular:
+        raise BrainSegError(f"The slices of DICOM {series} are not evenly spaced.")

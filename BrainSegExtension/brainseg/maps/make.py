@@ -7,9 +7,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from brainseg.core.errors import BrainSegError
-from brainseg.core.sources import ImageSource, StrPath
+from brainseg.core.sources import StrPath
 from brainseg.io.diffusion import diffusion_of, is_tensor_volume
-from brainseg.io.scan import Scan
+from brainseg.io.scan import Scan, Source
 from brainseg.io.volumes import read_volumes, with_b_table
 from brainseg.maps.perfusion import perfusion_maps
 from brainseg.maps.tensor import fit_maps, tensor_maps
@@ -25,7 +25,7 @@ class MapOptions:
 
 
 def make_maps(
-    kind: str, source: ImageSource, wanted: str | None, options: MapOptions
+    kind: str, source: Source, wanted: str | None, options: MapOptions
 ) -> dict[str, Scan]:
     """`kind` is `dwi` or `dsc`."""
     if bool(options.bval) != bool(options.bvec):

@@ -4,12 +4,14 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from brainseg.core.errors import BrainSegError
+from brainseg.networks.unet import UNet
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
@@ -23,10 +25,36 @@ def choose_device(name: str) -> torch.device:
     }
     if name == "auto":
         # PyTorch has reports of silently wrong 3D convolutions on MPS, so that must be asked for.
-        name = "cuda" if available["cuda"] else "cpu"
+        return torch.device("cuda" if available["cuda"] and _agrees_with_cpu("cuda") else "cpu")
     if not available.get(name):
         raise BrainSegError(f"This computer has no '{name}' device. Choose auto or cpu.")
+    if name != "cpu" and not _agrees_with_cpu(name):
+        raise BrainSegError(
+            f"The '{name}' device gives other results than the CPU on a test. Choose auto or cpu."
+        )
     return torch.device(name)
+
+
+@cache
+def _agrees_with_cpu(name: str) -> bool:
+    """On a small network of the bundled models' kind and memory layout.
+
+    A device that raises an error instead is left to the runner, which then goes on with the CPU.
+    """
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(0)
+        network = UNet(3, 2, (16, 32, 48)).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        inputs = torch.randn(1, 3, 24, 32, 40)
+        expected = network.eval()(inputs)
+        try:
+            with mixed_precision(device := torch.device(name)):
+                found = network.to(device)(inputs.to(device)).float().cpu()
+        except (RuntimeError, AssertionError):
+            return True
+    agrees = bool((found - expected).abs().max() < 0.15 * expected.std((2, 3, 4)).min() + 0.004)
+    if not agrees:
+        _log.warning("The %s device differs from the CPU on a test, and is not used", name)
+    return agrees
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[object]:

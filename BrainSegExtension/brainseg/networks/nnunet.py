@@ -113,11 +113,16 @@ class NnUNet(Network):
         plans, first = PlansManager(described), self._checkpoints[0]
         configuration = plans.get_configuration(first["configuration"])
         _check_plans(plans, configuration, folder)
+        arguments = dict(configuration.network_arch_init_kwargs)
+        if any(name.endswith("running_mean") for name in first["weights"]):
+            # nnUNetTrainerBN changes the norm as it builds the network, and not in the plans.
+            arguments["norm_op"] = f"torch.nn.BatchNorm{arguments['conv_op'][-2:]}"
+            arguments["norm_op_kwargs"] = {"eps": 1e-5, "affine": True}
         with torch.device("meta"):  # so that plans cannot ask for more than the weights hold
             network = get_network_from_plans(
                 # Where nnU-Net looks for this network of older plans, it no longer is.
                 configuration.network_arch_class_name.replace(".residual_unet.", ".unet."),
-                configuration.network_arch_init_kwargs,
+                arguments,
                 configuration.network_arch_init_kwargs_req_import,
                 len(dataset.get("channel_names") or dataset["modality"]),
                 plans.get_label_manager(dataset).num_segmentation_heads,

@@ -14,6 +14,7 @@ from brainseg.core.errors import BrainSegError
 from brainseg.core.grids import Grid, resample
 from brainseg.core.polygons import trace_loops
 from brainseg.core.structures import Colour
+from brainseg.io.paths import for_itk
 from brainseg.io.scan import looks_like_ct
 from brainseg.io.scratch import scratch_folder
 from brainseg.reports.html import Markup, joined, tag
@@ -100,7 +101,7 @@ def _jpeg(grey: NDArray[np.uint8]) -> str:
     with scratch_folder() as scratch:
         path = Path(scratch, "picture.jpg")
         try:
-            sitk.WriteImage(sitk.GetImageFromArray(grey), path, compressionLevel=85)
+            sitk.WriteImage(sitk.GetImageFromArray(grey), for_itk(path), compressionLevel=85)
         except RuntimeError as error:
             raise BrainSegError("Cannot write the report. The disk may be full.") from error
         return "data:image/jpeg;base64," + base64.b64encode(path.read_bytes()).decode()

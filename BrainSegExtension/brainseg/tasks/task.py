@@ -21,11 +21,14 @@ if TYPE_CHECKING:  # the command lists its tasks without loading NumPy or torch
     import SimpleITK as sitk
     from torch import Tensor
 
+    from brainseg.anatomy.regions import Anatomy
+    from brainseg.core.grids import Grid
     from brainseg.core.record import ResultRecord
     from brainseg.networks.device import Runner
     from brainseg.networks.model import Model
     from brainseg.tasks.exam import AlignedExam, Prediction, View
 
+_SMALL_HEAD_CM3 = 1150
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
 
@@ -97,6 +100,16 @@ class Task(ABC):
     def measures(self, masks: Mapping[str, sitk.Image]) -> dict[str, float]:
         """The figures that `measure_titles` names."""
         return {}
+
+    def coverage(self, head: Anatomy, grid: Grid) -> float:
+        """How much of what the task needs an image shows, from 0 to 1."""
+        from brainseg.core.masks import volume_cm3
+
+        return min(volume_cm3(head.intracranial > 0.5) / _SMALL_HEAD_CM3, 1)
+
+    def needed_among(self, names: Collection[str]) -> list[str]:
+        """Those of these sequences without which it cannot run."""
+        return [name for name in names if name in (self.sequences[0], *self.required)]
 
     def reference_among(self, given: Container[str]) -> str:
         """The sequence on whose grid the results lie."""

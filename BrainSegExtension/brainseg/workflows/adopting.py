@@ -17,12 +17,13 @@ from brainseg.core.geometry import Matrix
 from brainseg.core.masks import checksum_on
 from brainseg.core.progress import ProgressCallback, Steps
 from brainseg.core.record import ResultRecord
-from brainseg.core.sources import ImageSource, MaskSource, StrPath, paths_of
+from brainseg.core.sources import MaskSource, StrPath, paths_of
 from brainseg.core.structures import STRUCTURES, Structure, structure_for
+from brainseg.io.archives import opening_archives
 from brainseg.io.contours import key_of, read_contours, read_stored_mask
 from brainseg.io.dicom.contour_files import ContourFile, contour_file_at
 from brainseg.io.identity import Images, check_belongs, drawn_elsewhere, is_same_pose
-from brainseg.io.scan import Scan
+from brainseg.io.scan import Scan, Source
 from brainseg.io.stored_mask import StoredMask, on_grid_with_record
 from brainseg.tasks.exam import AlignedExam
 from brainseg.tasks.registry import get_task
@@ -61,9 +62,10 @@ class Setting:
     run: "Runner"
 
 
+@opening_archives()
 def plan(
     task: str,
-    t1c: ImageSource,
+    t1c: Source,
     masks: StrPath | Mapping[str, MaskSource],
     out: StrPath | None = None,
     *,

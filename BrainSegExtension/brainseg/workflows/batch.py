@@ -10,6 +10,7 @@ from brainseg.core.names import UniqueNames, file_stem
 from brainseg.core.settings import load_site
 from brainseg.core.sources import StrPath
 from brainseg.core.version import VERSION
+from brainseg.io.archives import opening_archives
 from brainseg.io.atomic import replacing
 from brainseg.io.output_folder import claim_run_folder
 from brainseg.io.result_folder import is_result_folder, read_record
@@ -17,7 +18,7 @@ from brainseg.io.tables import write_csv
 from brainseg.tasks.model_choice import card_for, model_folder, model_for
 from brainseg.tasks.registry import get_task
 from brainseg.workflows.cases.case import Case, Picks
-from brainseg.workflows.cases.find import find_cohort
+from brainseg.workflows.cases.find import case_inputs, find_cohort
 from brainseg.workflows.pipeline import Request
 from brainseg.workflows.segmenting import segment_request
 
@@ -43,6 +44,7 @@ def result_folders(cases: Sequence[Case], out: Path) -> dict[str, Path]:
     }
 
 
+@opening_archives()
 def segment_cohort(
     task: str,
     data: StrPath,
@@ -94,8 +96,10 @@ def segment_cohort(
         card.weights_sha256,
         card.network,
         extras,
+        picks.series,
         load_site().styles,
         load_site().prv_margins_mm,
+        load_site().series,
         VERSION,
     )
     table = f"batch-{number}-of-{shards}.csv" if shards > 1 else "batch.csv"
@@ -106,7 +110,7 @@ def segment_cohort(
         done = is_result_folder(result) and note.exists() and note.read_text() == stamp
         try:
             if not done:
-                inputs = case.inputs_for(declared, card.inputs)
+                inputs = case_inputs(declared, case, card.inputs, picks, device, extras)
                 request = Request(
                     task=declared,
                     inputs=inputs,

@@ -13,7 +13,6 @@ import SimpleITK as sitk
 
 from brainseg.core.errors import BrainSegError
 from brainseg.core.geometry import Matrix
-from brainseg.core.grids import Grid
 from brainseg.core.masks import checksum_on, volume_cm3
 from brainseg.core.names import UniqueNames, file_stem
 from brainseg.core.record import ResultRecord, StructureRecord
@@ -29,11 +28,12 @@ from brainseg.core.structures import (
     structure_for,
     usual_interpreted_type,
 )
+from brainseg.io.archives import opening_archives
 from brainseg.io.atomic import replacing
 from brainseg.io.contours import key_of, read_stored_mask
 from brainseg.io.dicom.contour_files import read_rois
-from brainseg.io.dicom.folder import patient_of
 from brainseg.io.dicom.objects import MANUFACTURER, embedded_record
+from brainseg.io.dicom.patients import patient_of
 from brainseg.io.dicom.rtstruct_writing import Holes, Roi, rois_of, write_rtstruct
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.identity import Images, check_belongs, drawn_on, is_same_patient
@@ -47,6 +47,7 @@ from brainseg.workflows.freshness import check_fresh
 _COLOURS = [(230, 70, 60), (60, 160, 230), (90, 200, 90), (240, 200, 50), (190, 110, 220)]
 
 
+@opening_archives()
 def export_rtstruct(
     images: DicomSource,
     masks: Mapping[str, MaskSource] | Iterable[tuple[str, MaskSource]],
@@ -87,7 +88,7 @@ def export_rtstruct(
     if unknown := {*types, *colours, *algorithms} - {name for name, _ in named}:
         raise BrainSegError(f"There is no mask named {', '.join(sorted(unknown))}.")
     target = read_series(images, series)
-    grid = Grid(target.size, target.to_patient)
+    grid = target.grid
     exam = Images(grid, target.header, target.read_image, partial(_head_pose, target))
     stored, unique_keys = {}, UniqueNames(60)
     for name, source in named:
@@ -170,7 +171,7 @@ def _record_of(
     masks: Mapping[str, sitk.Image], earlier: ResultRecord | None, series: DicomSeries
 ) -> ResultRecord:
     """For masks on a series' grid. Any that `earlier` does not know as it stands is a person's."""
-    grid = Grid(series.size, series.to_patient)
+    grid = series.grid
     record = earlier or ResultRecord(task="", structures={}, findings=[], models=[])
     structures = {}
     for key, mask in masks.items():
@@ -203,6 +204,7 @@ def _check_replaceable(out: Path, series: DicomSeries) -> None:
     )
 
 
+@opening_archives()
 def import_rtstruct(
     images: DicomSource, rtstruct: StrPath, out: StrPath, *, series: str | None = None
 ) -> list[tuple[str, Path | None]]:
@@ -250,6 +252,6 @@ def _record_inside(rtstruct: Path, series: DicomSeries) -> ResultRecord | None:
     """What BrainSeg wrote into a structure set, if that was for this grid."""
     with suppress(Exception):  # reading the contours names any damage that matters
         record = embedded_record(pydicom.dcmread(rtstruct, defer_size="1 MB"), rtstruct)
-        if record and np.allclose(record.lattice, series.to_patient, atol=1e-3):
+        if record and np.allclose(record.lattice, series.grid.to_patient, atol=1e-3):
             return record
     return None

@@ -3,32 +3,72 @@
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
+import SimpleITK as sitk
+
 from brainseg.anatomy.alignment import align_sequences
 from brainseg.core.errors import BrainSegError
-from brainseg.core.extras import PLANNING
+from brainseg.core.extras import PLANNING, Extras
 from brainseg.core.findings import Finding
 from brainseg.core.grids import Grid, in_lps_order
 from brainseg.core.progress import Steps
 from brainseg.core.sequences import MAPS_OF, leader_of, title_of
-from brainseg.core.sources import DicomSource, ImageSource
-from brainseg.io.dicom.folder import check_same_patient, choose_series
+from brainseg.core.sources import DicomSource
+from brainseg.io.dicom.folder import check_one_patient, choose_series
+from brainseg.io.dicom.patients import check_same_patient
 from brainseg.io.dicom.series import DicomSeries
-from brainseg.io.scan import Scan, place_of, read_scan, read_scans, series_in
+from brainseg.io.scan import Scan, Source, image_file_in, place_of, read_scan, read_scans, series_in
 from brainseg.maps.make import MapOptions, in_mm2_per_s, make_maps
 from brainseg.tasks.exam import AlignedExam
 from brainseg.tasks.task import Task
+from brainseg.workflows.exam_series import choose_sequences, mr_volumes, runner_on
+from brainseg.workflows.series_choice import ScanWithHead
 
 if TYPE_CHECKING:  # torch loads while the images are read
     from brainseg.networks.device import Runner
 
 
+def _with_series_chosen(
+    task: Task,
+    sources: Mapping[str, Source],
+    wanted: Mapping[str, str],
+    device: str,
+    extras: Extras,
+) -> dict[str, Source]:
+    """Where a sequence's folder holds several series, each folder is listed and judged once."""
+    folders: dict[str, tuple[DicomSource, list[str]]] = {}
+    for name, source in sources.items():
+        if not (isinstance(source, Scan | DicomSeries | sitk.Image) or image_file_in(source)):
+            folders.setdefault(str(source), (source, []))[1].append(name)
+    chosen = dict(sources)
+    for folder, names in folders.values():
+        found, pins = series_in(folder), {name: wanted[name] for name in names if name in wanted}
+        volumes, anatomical = mr_volumes(found), [name for name in names if name not in MAPS_OF]
+        if len(volumes) < 2:
+            anatomical = []
+        elif anatomical:
+            check_one_patient(volumes if pins.keys() < {*names} else [], place_of(folder))
+            run, pinned = runner_on(device), {n: pins[n] for n in anatomical if n in pins}
+            chosen |= choose_sequences(
+                task, volumes, anatomical, anatomical, pinned, run, extras.contrast_confirmed
+            )
+        for name in (name for name in names if name not in anatomical):
+            chosen[name] = choose_series(found, place_of(folder), name, pins.get(name))
+    return chosen
+
+
 def read_exam(
-    sources: Mapping[str, ImageSource], wanted: Mapping[str, str], options: MapOptions
+    task: Task,
+    sources: Mapping[str, Source],
+    wanted: Mapping[str, str],
+    options: MapOptions,
+    device: str,
+    extras: Extras,
 ) -> dict[str, Scan]:
     if unknown := wanted.keys() - sources.keys():
         raise BrainSegError(
             f"A series is chosen for {', '.join(sorted(unknown))}, which is not an input."
         )
+    sources = _with_series_chosen(task, sources, wanted, device, extras)
     scans = read_scans(
         {name: source for name, source in sources.items() if name not in MAPS_OF}, wanted
     )
@@ -43,28 +83,29 @@ def read_exam(
                     f"The {name} and {leader} maps lie on different grids. They must come from "
                     "one fit."
                 )
-    check_same_patient({name: scan.series.header for name, scan in scans.items() if scan.series})
     return scans
 
 
-def read_planning_image(
-    source: ImageSource | None, wanted: str | None, exam: dict[str, Scan]
-) -> Scan | None:
-    """A CT or an MR of the exam's patient. In a folder that has both, the CT is meant."""
+def read_planning_image(source: Source | None, wanted: str | None) -> Scan | None:
+    """A CT or an MR. In a folder that has both, the CT is meant."""
 
     def choose(source: DicomSource) -> DicomSeries:
         found = series_in(source)
         cts = [series for series in found if series.modality == "CT" and wanted is None]
         return choose_series(cts or found, place_of(source), PLANNING, wanted)
 
-    if source is None:
-        if wanted:
-            raise BrainSegError("A series is chosen for the planning image, which is not given.")
-        return None
-    scan = read_scan(source, title_of(PLANNING), choose)
-    named = exam | {title_of(PLANNING): scan}
-    check_same_patient({name: each.series.header for name, each in named.items() if each.series})
-    return scan
+    if source is None and wanted:
+        raise BrainSegError("A series is chosen for the planning image, which is not given.")
+    return None if source is None else read_scan(source, title_of(PLANNING), choose)
+
+
+def check_patient(scans: Mapping[str, Scan], confirmed: bool) -> list[Finding]:
+    headers = {title_of(name): scan.header for name, scan in scans.items() if scan.header}
+    if not check_same_patient(headers, confirmed):
+        return []
+    return [
+        Finding("patient_confirmed", "You confirmed that two names under one ID are one patient.")
+    ]
 
 
 def aligned_exam(
@@ -78,7 +119,8 @@ def aligned_exam(
     with steps.step("align", 0.35, "Finding the head"):
         images = {name: in_lps_order(scan.image) for name, scan in scans.items() if name in used}
         leaders = (name for name in images if leader_of(name) == name)
-        heads = {name: find_head(images[name], run, title_of(name)) for name in leaders}
+        known = {n: scan.head for n, scan in scans.items() if isinstance(scan, ScanWithHead)}
+        heads = {n: known.get(n) or find_head(images[n], run, title_of(n)) for n in leaders}
     findings: list[Finding] = []
     if len(images) > 1:
         with steps.step("register", 0.45, "Aligning the sequences"):

@@ -5,12 +5,14 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from brainseg.core.sources import ImageSource, StrPath
+from brainseg.io.archives import opening_archives
 from brainseg.io.image_writing import write_image
 from brainseg.io.output_folder import replacing_folder
 from brainseg.io.scan import Scan
 from brainseg.maps.make import MapOptions, make_maps
 
 
+@opening_archives()
 def dti(
     dwi: ImageSource,
     out: StrPath | None = None,
@@ -39,6 +41,7 @@ def dti(
     return _written(make_maps("dwi", dwi, series, MapOptions(bval, bvec, correct)), out, "dti")
 
 
+@opening_archives()
 def perfusion(
     dsc: ImageSource, out: StrPath | None = None, *, series: str | None = None
 ) -> dict[str, sitk.Image]:

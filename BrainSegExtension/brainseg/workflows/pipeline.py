@@ -16,14 +16,15 @@ from brainseg.core.findings import Finding
 from brainseg.core.progress import Steps
 from brainseg.core.sequences import leader_of, title_of
 from brainseg.core.settings import load_site
-from brainseg.core.sources import ImageSource, StrPath, paths_of
+from brainseg.core.sources import StrPath, paths_of
 from brainseg.core.stamps import STAMP_FIELD, stamp_of
+from brainseg.io.archives import opening_archives
 from brainseg.io.output_folder import replacing_folder
-from brainseg.io.scan import Scan
+from brainseg.io.scan import Scan, Source
 from brainseg.maps.make import MapOptions
 from brainseg.tasks.result import Result
 from brainseg.tasks.task import Task
-from brainseg.workflows.exam_reading import read_exam, read_planning_image
+from brainseg.workflows.exam_reading import check_patient, read_exam, read_planning_image
 from brainseg.workflows.result_files import (
     check_edits_survive,
     check_writable,
@@ -40,7 +41,7 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True, kw_only=True)
 class Request:
     task: Task
-    inputs: Mapping[str, ImageSource]
+    inputs: Mapping[str, Source]
     scans: dict[str, Scan] | None = None
     """The inputs, if they have been read already."""
     planning: Scan | None = None
@@ -55,6 +56,7 @@ class Request:
     same_case: bool = False
 
 
+@opening_archives()
 def run_pipeline(
     request: Request, draw: Callable[[dict[str, Scan], Scan | None, "Runner"], Result], steps: Steps
 ) -> Result:
@@ -69,8 +71,8 @@ def run_pipeline(
         scans, planning, findings = _read(request, steps)
         planning, earlier = planning or request.planning, None
         if out is not None:
-            reference = scans[task.sequences[0]]
-            check_writable(reference, planning, extras)
+            reference = scans[task.reference_among(scans)]
+            findings += check_writable(reference, planning, extras)
             earlier = replaceable_record(Path(out), reference, request.same_case)
         from brainseg.networks.device import Runner, choose_device
         from brainseg.workflows.planning import with_extras
@@ -112,8 +114,10 @@ def _read(request: Request, steps: Steps) -> tuple[dict[str, Scan], Scan | None,
     with steps.step("read", 0.0, doing), ThreadPoolExecutor(1) as pool:
         loading = pool.submit(import_module, "torch")  # as slow as reading, so they overlap
         for_planning = series.pop(PLANNING, None)
-        scans = request.scans or read_exam(request.inputs, series, request.maps)
-        planning = read_planning_image(extras.planning_image, for_planning, scans)
+        scans = request.scans or read_exam(
+            request.task, request.inputs, series, request.maps, request.device, extras
+        )
+        planning = read_planning_image(extras.planning_image, for_planning)
         loading.result()
     everything = scans | ({PLANNING: planning} if planning else {})
     for name, scan in everything.items():
@@ -122,7 +126,9 @@ def _read(request: Request, steps: Steps) -> tuple[dict[str, Scan], Scan | None,
     dates = {
         n: s.series.date if s.series else None for n, s in everything.items() if leader_of(n) == n
     }
-    reference = request.task.sequences[0]
-    if request.scans:  # their own dates were accepted when they were read
-        dates = {name: day for name, day in dates.items() if name in (reference, PLANNING)}
-    return scans, planning, check_dates(dates, reference, extras.dates_confirmed)
+    reference = request.task.reference_among(scans)
+    if request.scans:  # their own names and dates were accepted when they were read
+        everything = {name: everything[name] for name in everything.keys() & {reference, PLANNING}}
+    findings = check_patient(everything, extras.patient_confirmed)
+    dates = {name: day for name, day in dates.items() if name in everything}
+    return scans, planning, findings + check_dates(dates, reference, extras.dates_confirmed)

@@ -10,12 +10,18 @@ import SimpleITK as sitk
 
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import Extras
+from brainseg.core.findings import Finding
 from brainseg.core.names import file_stem
 from brainseg.core.record import ResultRecord
 from brainseg.core.stamps import stamp_of
 from brainseg.core.structures import as_exported
 from brainseg.io.dicom.mr_writing import write_mr_series
-from brainseg.io.dicom.rtstruct_writing import check_referable, rois_of, write_rtstruct
+from brainseg.io.dicom.rtstruct_writing import (
+    check_referable,
+    rois_of,
+    why_not_referable,
+    write_rtstruct,
+)
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.identity import is_same_patient
 from brainseg.io.image_writing import write_image, write_mask, write_segmentation
@@ -26,16 +32,24 @@ from brainseg.reports.result_page import write_report
 from brainseg.tasks.result import Placed, Result
 
 
-def check_writable(reference: Scan, planning: Scan | None, extras: Extras) -> None:
+def check_writable(reference: Scan, planning: Scan | None, extras: Extras) -> list[Finding]:
     """Before the long steps: what was asked for needs DICOM images that it can refer to."""
     if (extras.seg or extras.axial_reformat) and not reference.series:
         raise BrainSegError("A DICOM SEG or an axial reformat needs the T1c as DICOM.")
     slices = reference.series.slices if reference.series and extras.seg else []
     if len({each.path for each in slices if each.frame_number}) > 1:
         raise BrainSegError("A DICOM SEG cannot refer to a series of several multi-frame files.")
-    for scan in (reference, planning):
+    if reference.series and extras.seg and not reference.series.stack.is_regular:
+        raise BrainSegError("A DICOM SEG cannot refer to tilted or unevenly spaced slices.")
+    for scan in (planning, reference if extras.seg or extras.axial_reformat else None):
         if scan and scan.series:
             check_referable(scan.series)
+    reason = (
+        reference.series
+        and not (planning and planning.series)
+        and why_not_referable(reference.series)
+    )
+    return [Finding("no_structure_set", f"No RTSTRUCT was written. {reason}")] if reason else []
 
 
 def replaceable_record(out: Path, reference: Scan, same_case: bool) -> ResultRecord | None:
@@ -103,7 +117,7 @@ def write_result(result: Result, folder: Path, extras: Extras) -> None:
             )
         if planning and planning.scan.series:
             _write_structure_set(result, planning.masks, on_planning, planning.scan.series, folder)
-        elif reference:
+        elif reference and not why_not_referable(reference):
             _write_structure_set(result, result.masks, result.record, reference, folder)
         if reference and result.axial:
             _write_reformat(result, result.axial, reference, folder / "axial")

@@ -16,8 +16,8 @@ from brainseg.core.record import DrawnOn, ResultRecord
 from brainseg.core.settings import load_site
 from brainseg.core.structures import structure_for
 from brainseg.io.dicom.contour_files import ContourFile, read_rois
-from brainseg.io.dicom.folder import check_same_patient
 from brainseg.io.dicom.objects import embedded_record
+from brainseg.io.dicom.patients import check_same_patient
 from brainseg.io.scan import Scan
 from brainseg.tasks.task import Task
 from brainseg.workflows.cases.structure_sets import first_matching
@@ -95,11 +95,11 @@ def _drawn_on(file: ContourFile, mr: Scan, planning: Scan | None) -> Scan:
         raise BrainSegError(
             f"{file.path} can be placed only on DICOM images. Give the MR as DICOM."
         )
-    check_same_patient({"the images": candidates[0][1].header, str(file.path): file.header})
     for lies_on in (file.refers_to, file.lies_in_frame_of):
         for scan, series in candidates:
             if lies_on(series):
                 return scan
+    check_same_patient({"the images": candidates[0][1].header, str(file.path): file.header})
     raise BrainSegError(
         f"{file.path} was drawn in another frame of reference than these images. If that is the "
         "planning CT's, give the CT as the planning image."

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from brainseg.anatomy.lesions import describe
 from brainseg.core.clicks import Click
-from brainseg.core.extras import Extras
+from brainseg.core.extras import PLANNING, Extras
 from brainseg.core.findings import Finding
 from brainseg.core.masks import cropped, pasted
 from brainseg.core.progress import ProgressCallback, Steps
-from brainseg.core.sources import ImageSource, StrPath
+from brainseg.core.sources import StrPath
 from brainseg.core.tidying import tidied
-from brainseg.io.scan import Scan
+from brainseg.io.archives import opening_archives
+from brainseg.io.scan import Scan, Source
 from brainseg.maps.make import MapOptions
 from brainseg.networks.card import ModelCard
 from brainseg.tasks.exam import AlignedExam, Prediction
@@ -21,6 +22,8 @@ from brainseg.tasks.model_choice import card_for, model_folder, model_for
 from brainseg.tasks.registry import get_task
 from brainseg.tasks.result import Result
 from brainseg.tasks.task import Task
+from brainseg.workflows.cases.case import Picks
+from brainseg.workflows.cases.find import exam_inputs
 from brainseg.workflows.exam_reading import aligned_exam
 from brainseg.workflows.pipeline import Request, run_pipeline
 
@@ -30,9 +33,10 @@ if TYPE_CHECKING:  # torch loads while the images are read
 _NO_EXTRAS = Extras()
 
 
+@opening_archives()
 def segment(
     task: str,
-    inputs: Mapping[str, ImageSource],
+    inputs: Mapping[str, Source] | StrPath,
     out: StrPath | None = None,
     *,
     model: StrPath | None = None,
@@ -49,7 +53,8 @@ def segment(
 
     Args:
         task: "vs", "cavity" or "gbm-dti".
-        inputs: For each sequence, a DICOM folder, an image file or a SimpleITK image.
+        inputs: For each sequence, a DICOM folder, an image file or a SimpleITK image. Or one
+            folder or zip that holds the exam, in which each sequence is found.
         out: The folder to write the result into. Without it, nothing is written.
         model: A model or nnU-Net results folder, to use instead of the bundled model.
         device: "auto", "cpu", "cuda" or "mps".
@@ -69,12 +74,16 @@ def segment(
         >>> result = brainseg.segment("cavity", {"t1c": "t1c/", "flair": "flair/"}, "result/")
         >>> result.volumes_cm3["cavity"]
     """
+    series = dict(series or {})
+    if not isinstance(inputs, Mapping):
+        picks = Picks({name: series.pop(name) for name in list(series) if name != PLANNING})
+        inputs = exam_inputs(get_task(task), Path(inputs), model, picks, device, extras)
     request = Request(
         task=get_task(task),
         inputs=inputs,
         out=out,
         device=device,
-        series=series or {},
+        series=series,
         maps=MapOptions(bval, bvec),
         extras=extras,
     )

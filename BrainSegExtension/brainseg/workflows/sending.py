@@ -19,8 +19,9 @@ from brainseg.core.errors import BrainSegError
 from brainseg.core.progress import ProgressCallback
 from brainseg.core.settings import Destination, load_site
 from brainseg.core.sources import StrPath
-from brainseg.io.dicom.folder import check_same_patient, files_under, is_dicom_file, patient_of
+from brainseg.io.dicom.folder import files_under, is_dicom_file
 from brainseg.io.dicom.objects import item
+from brainseg.io.dicom.patients import check_same_patient, patient_of
 from brainseg.io.dicom.series import read_dataset
 from brainseg.io.image_file import is_image_file
 from brainseg.io.output_folder import edited_outputs, unchanged_outputs
@@ -152,7 +153,7 @@ def _header(file: Path) -> Dataset:
             raise EOFError
         if not (dataset.SOPClassUID and dataset.SOPInstanceUID):
             raise ValueError
-        kept = ("SOPClassUID", "Modality", "PatientID", "PatientName")
+        kept = ("SOPClassUID", "Modality", "PatientID", "PatientName", "PatientBirthDate")
         header = item(**{keyword: dataset.get(keyword) for keyword in kept})
         header.file_meta = dataset.file_meta
     except Exception as error:  # pydicom has no one error for a damaged file

@@ -4,6 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,14 @@ from pydicom.misc import is_dicom
 
 from brainseg.core import limits
 from brainseg.core.errors import BrainSegError
-from brainseg.core.sequences import title_of
-from brainseg.io.dicom.series import DicomSeries, Slice, slices_of
+from brainseg.core.sequences import MAPS_OF, title_of
+from brainseg.io.archives import unpacked
+from brainseg.io.dicom.hints import hints_of
+from brainseg.io.dicom.patients import patient_key
+from brainseg.io.dicom.series import DicomSeries
+from brainseg.io.dicom.series_parts import volumes_in
+from brainseg.io.dicom.slices import Slice, slices_of
+from brainseg.io.dicom.values import words_in
 
 _IMAGE_MODALITIES = ("MR", "CT", "PT", "OT", "")
 _NOT_PIXELS = ("SpectroscopyData", "FloatPixelData", "DoubleFloatPixelData")
@@ -24,7 +31,7 @@ _BIG_ELEMENT_BYTES = 16_384
 def series_at(path: Path) -> list[DicomSeries]:
     if not path.exists():
         raise BrainSegError(f"There is no file or folder {path}.")
-    if path.is_dir():
+    if (path := unpacked(path)).is_dir():
         return find_series(files_under(path))
     found = find_series([path])
     if not found:
@@ -53,30 +60,51 @@ def files_under(folder: Path) -> list[Path]:
 
 
 def find_series(files: Iterable[Path]) -> list[DicomSeries]:
-    """Group image files by series and orientation. Anything else is passed over."""
+    """Group image files by series and orientation. Anything else is passed over.
+
+    A damaged file stops only its own series from being used.
+    """
     stacks: dict[tuple[str, ...], list[DicomSeries]] = {}
-    seen = set()
-    unplaced = False
-    for path in files:
-        if not (found := _read_header(path)):
+    seen, unplaced, damaged = set(), False, []
+    for path in filter(is_dicom_file, files):
+        try:
+            # Warnings quote values, which may name the patient.
+            with warnings.catch_warnings(action="ignore"):
+                if not (header := _image_header(path)):
+                    continue
+                slices, cut_off = list(slices_of(path, header)), _is_cut_off(path, header)
+                keywords = ("PatientID", "PatientName", "SeriesInstanceUID", "FrameOfReferenceUID")
+                key = tuple(str(header.get(keyword, "")) for keyword in keywords)
+        except Exception:  # pydicom has no one error for a damaged file
+            damaged.append(path)
             continue
-        header, slices = found
         unplaced |= not slices
-        cut_off = _is_cut_off(path, header)
-        keywords = ("PatientID", "PatientName", "SeriesInstanceUID", "FrameOfReferenceUID")
-        key = tuple(str(header.get(keyword, "")) for keyword in keywords)
         for item in slices:
             identity = (key, item.sop_instance_uid, item.frame_number, *item.position)
             if identity not in seen:
                 seen.add(identity)
                 stack = _stack_for(item, header, stacks.setdefault(key, []))
                 stack.unsorted.append(item)
-                stack.cut_off.extend([path] if cut_off else [])
-    if unplaced and not stacks:
+                stack.damaged.extend([path] if cut_off else [])
+    found = [stack for of_series in stacks.values() for stack in of_series]
+    if damaged and not found:
+        raise BrainSegError(f"The DICOM file {damaged[0]} is damaged.")
+    if unplaced and not found:
         raise BrainSegError(
             "The DICOM images do not say where they lie in the patient, so they cannot be used."
         )
-    return [stack for of_series in stacks.values() for stack in of_series]
+    for path in damaged:
+        for series in _possible_owners(path, found):
+            series.damaged.append(path)
+    return found
+
+
+def _possible_owners(damaged: Path, found: list[DicomSeries]) -> list[DicomSeries]:
+    """Its series if it still says which that is, and else every series of its folder."""
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        uid = pydicom.dcmread(damaged, specific_tags=["SeriesInstanceUID"], force=True)[0x0020000E]
+        return [series for series in found if series.header.get("SeriesInstanceUID") == uid.value]
+    return [series for series in found if any(f.parent == damaged.parent for f in series.files)]
 
 
 def _stack_for(item: Slice, header: Dataset, stacks: list[DicomSeries]) -> DicomSeries:
@@ -91,23 +119,11 @@ def _stack_for(item: Slice, header: Dataset, stacks: list[DicomSeries]) -> Dicom
     return stacks[-1]
 
 
-def _read_header(path: Path) -> tuple[Dataset, list[Slice]] | None:
-    if not is_dicom_file(path):
-        return None
-    try:
-        # Warnings quote values, which may name the patient.
-        with warnings.catch_warnings(action="ignore"):
-            header = pydicom.dcmread(path, defer_size=_BIG_ELEMENT_BYTES, force=True)
-            if str(header.get("Modality") or "") not in _IMAGE_MODALITIES or "Rows" not in header:
-                return None
-            if "LOCALIZER" in (header.get("ImageType") or "") or any(
-                k in header for k in _NOT_PIXELS
-            ):
-                return None
-            slices = list(slices_of(path, header))
-    except Exception as error:  # pydicom has no one error for a damaged file
-        raise BrainSegError(f"The DICOM file {path} is damaged.") from error
-    return header, slices
+def _image_header(path: Path) -> Dataset | None:
+    header = pydicom.dcmread(path, defer_size=_BIG_ELEMENT_BYTES, force=True)
+    is_image = str(header.get("Modality") or "") in _IMAGE_MODALITIES and "Rows" in header
+    is_other = "LOCALIZER" in words_in(header, "ImageType") or any(k in header for k in _NOT_PIXELS)
+    return header if is_image and not is_other else None
 
 
 def is_dicom_file(path: Path) -> bool:
@@ -139,22 +155,15 @@ def choose_series(
     """The series that the user named by number or UID, the only one, or the only match."""
     if not found:
         raise BrainSegError(f"There are no DICOM images in {place}.")
+    found = found if sequence in MAPS_OF else volumes_in(found)
     volumes = [s for s in found if s.size[2] >= limits.MIN_SLICES] or found[:1]
     if wanted is not None:
-        keywords = ("SeriesNumber", "SeriesInstanceUID")
-        matches = [
-            s
-            for s in volumes
-            if wanted.lstrip("0") in (str(s.header.get(k)).lstrip("0") for k in keywords)
-        ]
-    elif len({patient_of(s.header) for s in volumes}) > 1:
-        raise BrainSegError(
-            f"{place} holds images of more than one patient. Point at one patient's exam."
-        )
+        matches = [series for series in volumes if is_named(series, wanted)]
     elif len(volumes) == 1:
         matches = volumes
     else:
-        matches = [s for s in volumes if sequence and s.sequence == sequence]
+        check_one_patient(volumes, place)
+        matches = [s for s in volumes if sequence and hints_of(s).sequence == sequence]
     if len(matches) == 1:
         return matches[0]
     listing = "".join(
@@ -169,14 +178,14 @@ def choose_series(
     )
 
 
-def patient_of(header: Dataset) -> tuple[str, str]:
-    """ID and name, without the differences in case and padding that systems introduce."""
-    name = str(header.get("PatientName") or "").split("=")[0].replace("^", " ")
-    return str(header.get("PatientID") or "").strip().casefold(), " ".join(name.casefold().split())
+def is_named(series: DicomSeries, number_or_uid: str) -> bool:
+    """A series' number also names each of its volumes."""
+    names = (series.number, series.number.partition(".")[0], series.header.get("SeriesInstanceUID"))
+    return number_or_uid.strip().lstrip("0") in (str(name).lstrip("0") for name in names if name)
 
 
-def check_same_patient(headers: dict[str, Dataset]) -> None:
-    if len({patient_of(header) for header in headers.values()}) > 1:
+def check_one_patient(found: Iterable[DicomSeries], place: object) -> None:
+    if len({patient_key(series.header) for series in found}) > 1:
         raise BrainSegError(
-            f"These are not all of one patient (their IDs or names differ): {', '.join(headers)}."
+            f"{place} holds images of more than one patient. Point at one patient's exam."
         )

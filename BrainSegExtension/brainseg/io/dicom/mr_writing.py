@@ -20,7 +20,7 @@ def write_mr_series(
     description: str,
     reformat_of: DicomSeries | None = None,
 ) -> None:
-    """One file a slice, in the patient, study and frame of `source`. Values must fit 16 bits."""
+    """One file a slice, in the patient, study and frame of `source`."""
     columns, rows, _ = image.GetSize()
     column_gap, row_gap, slice_gap = image.GetSpacing()
     cosines = np.reshape(image.GetDirection(), (3, 3)).T[:2]
@@ -47,8 +47,9 @@ def write_mr_series(
             PixelRepresentation=1,
         )
     )
+    if image.GetPixelID() not in (sitk.sitkInt16, sitk.sitkUInt8):
+        image = _in_16_bits(sitk.Cast(image, sitk.sitkFloat32))
     if reformat_of:
-        image = _in_16_bits(image)
         dataset.update(_derivation(reformat_of))
     folder.mkdir(parents=True, exist_ok=True)
     for index, pixels in enumerate(sitk.GetArrayViewFromImage(image)):
@@ -64,7 +65,7 @@ def write_mr_series(
 def _in_16_bits(image: sitk.Image) -> sitk.Image:
     """MR values have no unit, so they may be scaled."""
     largest = float(np.abs(sitk.GetArrayViewFromImage(image)).max())
-    return sitk.Round(image if 200 <= largest <= 32767 else image * (4095 / largest))
+    return sitk.Round(image if 200 <= largest <= 32767 or not largest else image * (4095 / largest))
 
 
 def _derivation(series: DicomSeries) -> Dataset:

@@ -17,8 +17,9 @@ from brainseg.core.errors import BrainSegError
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid, image_of, resample
 from brainseg.core.polygons import fill_loops, fill_outlines
-from brainseg.io.dicom.folder import check_same_patient
+from brainseg.io.dicom.patients import check_same_patient
 from brainseg.io.dicom.series import DicomSeries
+from brainseg.io.dicom.stack import Stack
 
 _CONTOUR_DATA = 0x30060050
 _SAME_PLANE_MM = 0.05
@@ -77,15 +78,32 @@ def read_rtstruct(
             "cannot be placed on it."
         )
 
-    grid = Grid(series.size, series.to_patient)
+    grid = series.grid
     all_loops = [loop for _, loops, _ in rois for loop in loops]
     on_these_slices = series.header.get("SeriesInstanceUID") in referenced_series(dataset)
     for name, loops, is_xor in rois:
         if only is None or name in only:
-            yield (
-                name,
-                _mask(name, loops, is_xor, all_loops, grid, on_these_slices) if loops else None,
-            )
+            mask = _on_uneven_slices(loops, is_xor, series.stack) if loops else None
+            if loops and mask is None:
+                is_even = on_these_slices and series.stack.is_regular
+                mask = _mask(name, loops, is_xor, all_loops, grid, is_even)
+            yield name, mask
+
+
+def _on_uneven_slices(loops: list[Matrix], is_xor: bool, stack: Stack) -> sitk.Image | None:
+    """Each reaches halfway to its neighbours. None unless the loops lie on such slices."""
+    if stack.is_regular:
+        return None
+    grid, drawn = stack.grid, defaultdict(list)
+    for loop in (geometry.apply(np.linalg.inv(grid.to_patient), each) for each in loops):
+        apart_mm = np.abs(loop[:, 2:] - stack.indices[:, 2]).max(0) * grid.spacing[2]
+        if apart_mm.min() > 4 * _SAME_PLANE_MM:
+            return None
+        drawn[apart_mm.argmin()].append(loop[:, :2])
+    solid, fill = np.zeros(grid.size[::-1], np.uint8), fill_loops if is_xor else fill_outlines
+    for number, in_plane in drawn.items():
+        solid[stack.nearest_slices == number] = fill(in_plane, (grid.size[1], grid.size[0]))
+    return image_of(solid, grid.to_patient)
 
 
 def _contour_bytes(contour: Dataset) -> bytes:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -24,7 +24,8 @@ from brainseg.core.record import ResultRecord
 from brainseg.core.smooth_outlines import smooth_loops
 from brainseg.core.structures import Colour, Structure, as_exported
 from brainseg.io.dicom.objects import decimals, embed_record, item, new_object, save
-from brainseg.io.dicom.series import DicomSeries, Slice
+from brainseg.io.dicom.series import DicomSeries
+from brainseg.io.dicom.slices import Slice
 
 Holes = Literal["keyhole", "nested"]
 
@@ -53,19 +54,18 @@ def rois_of(structures: Collection[Structure], masks: Mapping[str, sitk.Image]) 
     ]
 
 
-def check_referable(series: DicomSeries) -> None:
+def why_not_referable(series: DicomSeries) -> str | None:
     for keyword in ("FrameOfReferenceUID", "StudyInstanceUID", "SeriesInstanceUID"):
         if not series.header.get(keyword):
-            raise BrainSegError(
-                f"DICOM {series} has no {keyword}, so a structure set cannot refer to it. "
-                "Export the images again with their UIDs."
-            )
-    if len({(image.sop_instance_uid, image.frame_number) for image in series.slices}) < len(
-        series.slices
-    ):
-        raise BrainSegError(
-            f"The slices of DICOM {series} share one UID, so contours cannot refer to them."
-        )
+            return f"The DICOM images have no {keyword}, so a structure set cannot refer to them."
+    if len({(each.sop_instance_uid, each.frame_number) for each in series.slices}) < series.size[2]:
+        return "The DICOM slices share one UID, so contours cannot refer to them."
+    return None
+
+
+def check_referable(series: DicomSeries) -> None:
+    if reason := why_not_referable(series):
+        raise BrainSegError(f"{reason} Export {series} again with its UIDs.")
 
 
 def write_rtstruct(
@@ -174,8 +174,11 @@ def _frame_reference(series: DicomSeries) -> Dataset:
 def _contours(roi: Roi, series: DicomSeries, holes: Holes) -> list[Dataset]:
     contours: list[Dataset] = []
     points = 0
-    for image, plane in zip(series.slices, sitk.GetArrayViewFromImage(roi.mask), strict=True):
-        for text in _contour_data(plane != 0, 0, image, holes) if plane.any() else []:
+    planes, stack = sitk.GetArrayViewFromImage(roi.mask), series.stack
+    for image, index, first in zip(series.slices, stack.planes, stack.indices, strict=True):
+        plane = planes[index]
+        on_grid = replace(image, position=image.position - first[:2] @ image.steps)
+        for text in _contour_data(plane != 0, 0, on_grid, holes) if plane.any() else []:
             points += (count := text.count(b"\\") // 3 + 1)
             if points > limits.MAX_CONTOUR_POINTS:
                 raise BrainSegError(
@@ -190,6 +193,8 @@ def _contours(roi: Roi, series: DicomSeries, holes: Holes) -> list[Dataset]:
             # As bytes, which implicit VR writes alike, pydicom makes no object of each number.
             contour.add_new("ContourData", "OB", text + b" " * (len(text) % 2))
             contours.append(contour)
+    if not contours and planes.any():
+        raise BrainSegError(f'"{roi.name}" lies between the slices of {series}, and would be lost.')
     return contours
 
 

@@ -17,7 +17,6 @@ from pydicom.sr.codedict import codes
 from pydicom.uid import SegmentationStorage
 
 from brainseg.core.errors import BrainSegError
-from brainseg.core.grids import Grid
 from brainseg.core.names import UniqueNames
 from brainseg.core.record import ResultRecord
 from brainseg.core.structures import Code, Structure
@@ -83,7 +82,7 @@ def _source(file: Path, ours: Dataset, series: DicomSeries) -> Dataset:
     for keyword, form in _VALID.items():
         if not re.fullmatch(form, str(source.get(keyword) or "")):
             setattr(source, keyword, None)
-    grid = Grid(series.size, series.to_patient)
+    grid = series.grid
     column_gap, row_gap, slice_gap = (f"{mm:.8f}" for mm in grid.spacing)
     measures = item(
         PixelSpacing=[row_gap, column_gap], SliceThickness=slice_gap, SpacingBetweenSlices=slice_gap

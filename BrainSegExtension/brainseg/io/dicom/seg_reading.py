@@ -10,8 +10,8 @@ import SimpleITK as sitk
 
 from brainseg.core import limits
 from brainseg.core.errors import BrainSegError
-from brainseg.core.grids import Grid, image_of, resample
-from brainseg.io.dicom.folder import check_same_patient
+from brainseg.core.grids import image_of, resample
+from brainseg.io.dicom.patients import check_same_patient
 from brainseg.io.dicom.series import DicomSeries
 
 
@@ -37,7 +37,7 @@ def read_seg(
             f"{path} was drawn in another frame of reference than {series}, so its contours "
             "cannot be placed on it."
         )
-    grid = Grid(series.size, series.to_patient)
+    grid = series.grid
     for number, label in labels.items():
         if only is not None and label not in only:
             continue

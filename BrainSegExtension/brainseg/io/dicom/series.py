@@ -2,10 +2,10 @@
 
 import datetime
 import warnings
-from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,68 +15,16 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 
-from brainseg.core import geometry, limits
 from brainseg.core.dates import date_in
 from brainseg.core.errors import BrainSegError
 from brainseg.core.geometry import Matrix
-from brainseg.core.grids import image_of
+from brainseg.core.grids import Grid, image_of
 from brainseg.core.names import printable
-from brainseg.core.sequences import guess_sequence
+from brainseg.io.dicom.slices import Slice, slices_of
+from brainseg.io.dicom.stack import Stack, stack_of
+from brainseg.io.dicom.values import number_in
 from brainseg.io.paths import for_itk
 from brainseg.io.scratch import scratch_folder
-
-# Scanners round positions; a slice further than this from its place in the stack is misplaced.
-_POSITION_TOLERANCE_MM = 0.1
-
-
-@dataclass(frozen=True)
-class Slice:
-    path: Path
-    sop_class_uid: str
-    sop_instance_uid: str
-    frame_number: int | None
-    position: Matrix
-    steps: Matrix
-    """The millimetres moved by one column and by one row, as two vectors."""
-    size: tuple[int, int]
-    rescale: tuple[float, float]
-    instance_number: int
-
-
-def slices_of(path: Path, header: Dataset) -> Iterator[Slice]:
-    """The positioned frames of one file; none if it does not say where it lies."""
-    frames = header.get("PerFrameFunctionalGroupsSequence")
-    if not frames and int(header.get("NumberOfFrames") or 1) > 1:
-        return
-    shared = (header.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
-
-    def value(frame: Dataset, group: str, keyword: str) -> Any:
-        return (frame.get(group) or shared.get(group) or [header])[0].get(keyword)
-
-    for number, frame in enumerate(frames or [Dataset()], 1):
-        position = value(frame, "PlanePositionSequence", "ImagePositionPatient")
-        cosines = value(frame, "PlaneOrientationSequence", "ImageOrientationPatient")
-        spacing = value(frame, "PixelMeasuresSequence", "PixelSpacing")
-        if all(
-            values and "" not in values and None not in values
-            for values in (position, cosines, spacing)
-        ):
-            row_gap, column_gap = map(float, spacing)
-            slope, intercept = (
-                value(frame, "PixelValueTransformationSequence", keyword)
-                for keyword in ("RescaleSlope", "RescaleIntercept")
-            )
-            yield Slice(
-                path,
-                str(header.SOPClassUID),
-                str(header.SOPInstanceUID),
-                number if frames else None,
-                np.array(position, float).reshape(3),
-                np.array(cosines, float).reshape(2, 3) * [[column_gap], [row_gap]],
-                (int(header.Columns), int(header.Rows)),
-                (float(slope or 1), float(intercept or 0)),
-                int(header.get("InstanceNumber") or 0),
-            )
 
 
 @dataclass(frozen=True)
@@ -85,12 +33,21 @@ class DicomSeries:
 
     header: Dataset
     unsorted: list[Slice]
-    cut_off: list[Path] = field(default_factory=list)
+    damaged: list[Path] = field(default_factory=list)
+    part: int = 0
+    """From 1 up, where the series holds several volumes and this is one of them."""
 
     def __str__(self) -> str:
-        return (
-            f'series {self.header.get("SeriesNumber") or "without a number"} "{self.description}"'
-        )
+        return f'series {self.number or "without a number"} "{self.description}"'
+
+    @property
+    def number(self) -> str:
+        number = number_in(self.header, "SeriesNumber")
+        return ("" if number is None else f"{number:.0f}") + (f".{self.part}" if self.part else "")
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys([*(item.path for item in self.unsorted), *self.damaged]))
 
     @property
     def description(self) -> str:
@@ -104,14 +61,6 @@ class DicomSeries:
     @property
     def modality(self) -> str:
         return str(self.header.get("Modality") or "")
-
-    @property
-    def sequence(self) -> str | None:
-        agent = str(self.header.get("ContrastBolusAgent") or "").lower()
-        given = agent not in ("", "no", "none") or bool(
-            self.header.get("ContrastBolusAgentSequence")
-        )
-        return guess_sequence(self.description, given) if self.modality == "MR" else None
 
     @property
     def size(self) -> tuple[int, int, int]:
@@ -134,49 +83,40 @@ class DicomSeries:
         return sorted(self.unsorted, key=self.height)
 
     def check_undamaged(self) -> None:
-        if self.cut_off:
+        if self.damaged:
             raise BrainSegError(
-                f"The DICOM file {self.cut_off[0]} is damaged: its pixels are cut off. Copy it "
-                "again."
+                f"The DICOM file {self.damaged[0]} is damaged or cut off. Copy it again."
             )
 
     @cached_property
-    def to_patient(self) -> Matrix:
-        """From voxel index to LPS. Refuses a stack that no regular grid describes."""
-        limits.check_size(self.size, f"DICOM {self}")
+    def stack(self) -> Stack:
+        self.check_undamaged()
         positions = np.array([item.position for item in self.slices])
-        heights = positions @ self._normal
-        gaps = np.diff(heights)
-        if gaps.min() < 0.01:
-            raise BrainSegError(
-                f"DICOM {self} has more than one image at {heights[gaps.argmin()]:.1f} mm (several "
-                "echoes, phases or copies). Export one volume."
-            )
-        even = np.linspace(heights[0], heights[-1], len(heights))
-        if not np.abs(heights - even).max() <= _POSITION_TOLERANCE_MM:
-            usual = np.sort(gaps)[(len(gaps) - 1) // 2]
-            worst = np.abs(gaps - usual).argmax()
-            raise BrainSegError(
-                f"DICOM {self} has a gap of {gaps[worst]:.2f} mm between its slices at "
-                f"{heights[worst]:.1f} and {heights[worst + 1]:.1f} mm, where {usual:.2f} mm is "
-                "usual. A file is missing or damaged, or the spacing is uneven."
-            )
-        drift = positions - positions[0] - np.outer(heights - heights[0], self._normal)
-        sideways = np.linalg.norm(drift, axis=1).max()
-        if sideways > 2 * _POSITION_TOLERANCE_MM:
-            raise BrainSegError(
-                f"The slices of DICOM {self} shift sideways by {sideways:.1f} mm (gantry tilt). "
-                "Export a reformat without tilt."
-            )
-        axes = np.column_stack([*self.slices[0].steps, self._normal * (even[1] - even[0])])
-        return geometry.affine(axes, positions[0])
+        axes = np.column_stack([*self.slices[0].steps, self._normal])
+        return stack_of(positions, axes, self.size[:2], f"DICOM {self}")
+
+    @property
+    def grid(self) -> Grid:
+        return self.stack.grid
+
+    @property
+    def repeats(self) -> int:
+        """How many images it has at one place, at most."""
+        return max(map(len, self.by_place))
+
+    @cached_property
+    def by_place(self) -> list[list[Slice]]:
+        heights = [self.height(item) for item in self.slices]
+        ends = [0, *(1 + np.flatnonzero(np.diff(heights) > 0.009)).tolist(), len(heights)]
+        return [self.slices[start:end] for start, end in pairwise(ends)]
 
     def read_image(self) -> sitk.Image:
-        to_patient = self.to_patient
-        self.check_undamaged()
-        decode, volume = lru_cache(1)(stored_values), None
+        stack, decode, volume = self.stack, lru_cache(1)(stored_values), None
+        padding = np.zeros(self.size[::-1], bool) if self._padding_values else None
         for index, item in enumerate(self.slices):
             values = decode(item.path)[(item.frame_number or 1) - 1]
+            if padding is not None:
+                padding[index] = _is_padding(values, self._padding_values)
             if item.rescale != (1, 0):
                 values = values * np.float32(item.rescale[0]) + np.float32(item.rescale[1])
             if volume is None:
@@ -184,7 +124,23 @@ class DicomSeries:
             volume = volume.astype(np.promote_types(volume.dtype, values.dtype), copy=False)
             volume[index] = values
         assert volume is not None
-        return image_of(volume, to_patient)
+        if padding is not None and not padding.all():
+            volume[padding] = volume[~padding].min()
+        return image_of(stack.resampled(volume), stack.grid.to_patient)
+
+    @cached_property
+    def _padding_values(self) -> list[float]:
+        """The ends of the range that marks what was not imaged. A padding of 0 harms nothing."""
+        keywords = ("PixelPaddingValue", "PixelPaddingRangeLimit")
+        values = [number_in(self.header, keyword) for keyword in keywords]
+        return [value for value in values if value is not None] if any(values) else []
+
+
+def _is_padding(stored: NDArray[Any], ends: list[float]) -> NDArray[np.bool_]:
+    """The header may give the value as signed where the pixels are not, or the reverse."""
+    if stored.dtype.itemsize == 2 and stored.dtype.kind in "iu":
+        ends = np.array(ends, np.int64).astype(stored.dtype).tolist()
+    return np.asarray((stored >= min(ends)) & (stored <= max(ends)))
 
 
 def read_dataset(path: Path, **options: Any) -> Dataset:

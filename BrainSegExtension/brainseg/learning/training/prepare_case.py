@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from brainseg.core import geometry
 from brainseg.core.errors import BrainSegError
+from brainseg.core.extras import Extras
 from brainseg.core.grids import Volume, values_on
 from brainseg.core.masks import cropped, pieces_of, volume_cm3
 from brainseg.core.progress import Steps
@@ -71,7 +72,7 @@ def _write_views(
 ) -> dict[str, Any]:
     inputs = case.inputs_for(task, model.card.inputs)
     task.check_inputs(model.card, inputs)
-    scans = read_exam(inputs, {}, MapOptions())
+    scans = read_exam(task, inputs, {}, MapOptions(), "cpu", Extras())
     raters = rater_masks(case, scans["t1c"], run)
     if not raters:
         raise BrainSegError("None of the structures is drawn in it.")

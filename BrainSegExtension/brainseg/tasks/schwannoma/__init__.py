@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from brainseg.anatomy.regions import Anatomy
+    from brainseg.core.grids import Grid
     from brainseg.networks.device import Runner
     from brainseg.networks.model import Model
     from brainseg.tasks.exam import AlignedExam, Prediction, View
@@ -49,6 +51,11 @@ class SchwannomaTask(Task):
         from brainseg.tasks.schwannoma.inputs import canal_input
 
         return canal_input(channels[0], positions)
+
+    def coverage(self, head: Anatomy, grid: Grid) -> float:
+        from brainseg.tasks.schwannoma.canals import shows_canal
+
+        return sum(shows_canal(head, grid, side) for side in ("left", "right")) / 2
 
     def predict(self, exam: AlignedExam, model: Model, run: Runner) -> Prediction:
         from brainseg.tasks.schwannoma.predict import predict

@@ -9,7 +9,6 @@ from brainseg.anatomy.atlas import Region
 from brainseg.core import geometry
 from brainseg.core.errors import CannotJudgeError
 from brainseg.core.findings import Finding, point_of
-from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid, image_of, resample, values_on
 from brainseg.core.masks import Piece, cropped, keep_pieces, volume_cm3
 from brainseg.networks.device import Runner
@@ -18,13 +17,13 @@ from brainseg.tasks.contrast import check_not_flair, check_t1_weighted
 from brainseg.tasks.contrast_agent import shows_contrast_agent
 from brainseg.tasks.exam import AlignedExam, Prediction, View
 from brainseg.tasks.published import published_probabilities
+from brainseg.tasks.schwannoma.canals import canal_line, shows_canal
 from brainseg.tasks.task import Task
 from brainseg.tasks.views import probabilities_in, sampling_for
 
 _SPACING_MM = 0.8
 _THICKEST_SLICE_MM = 4.0
 _THICK_SLICE_MM = 2.05
-_CANAL_MARGIN_MM = 4.0
 _SMALLEST_CM3, _SMALLEST_MASS_CM3 = 0.01, 0.1
 _CONFIDENT = 0.9
 _FURTHEST_FROM_CANAL_MM = 12.0
@@ -81,7 +80,7 @@ def checked_views(exam: AlignedExam, model: Model) -> tuple[dict[str, View], lis
     findings = _check_slices(exam)
     check_t1_weighted(exam.anatomy)
     check_not_flair(exam)
-    seen = [side for side in atlas.SIDES if _shows_canal(exam, side)]
+    seen = [side for side in atlas.SIDES if shows_canal(exam.anatomy, exam.grid, side)]
     if not (seen and exam.anatomy.level(Region.BRAINSTEM, Region.CEREBELLUM) > 0):
         raise CannotJudgeError(
             "The field of view misses both internal auditory canals, so it cannot be judged for "
@@ -113,19 +112,9 @@ def _merged(crops: list[sitk.Image], grid: Grid) -> sitk.Image:
     return merged
 
 
-def _canal(exam: AlignedExam, side: str) -> Matrix:
-    line = np.linspace(atlas.CANAL_OPENING, atlas.CANAL_FUNDUS, 5) * (atlas.SIDES[side], 1, 1)
-    return geometry.apply(exam.anatomy.atlas_to_patient, line)
-
-
-def _shows_canal(exam: AlignedExam, side: str) -> bool:
-    around = _canal(exam, side).mean(0) + _CANAL_MARGIN_MM * np.vstack([np.eye(3), -np.eye(3)])
-    return bool(exam.grid.contains(around).all())
-
-
 def _is_blanked(exam: AlignedExam, side: str) -> bool:
     """Skull stripping and padding leave one value where even bone would show noise."""
-    fundus = geometry.affine(np.eye(3), _canal(exam, side)[-1])
+    fundus = geometry.affine(np.eye(3), canal_line(exam.anatomy, side)[-1])
     values = values_on(exam.images["t1c"], Grid.centred((7, 7, 7), 1.0, fundus))
     return bool((values == np.nanmin(values)).mean() > 0.9)
 
@@ -139,7 +128,7 @@ def _keep_tumour(
 
     def is_tumour(piece: Piece, inside: NDArray[np.bool_]) -> bool:
         points = geometry.apply(to_patient, np.argwhere(inside)[:, ::-1])
-        distance = np.linalg.norm(points[:, None] - _canal(exam, side), axis=2).min()
+        distance = np.linalg.norm(points[:, None] - canal_line(exam.anatomy, side), axis=2).min()
         near, sure = distance <= _FURTHEST_FROM_CANAL_MM, values[inside].max() > _CONFIDENT
         if piece.volume_cm3 < (_SMALLEST_CM3 if near else _SMALLEST_MASS_CM3) or not (near or sure):
             return False

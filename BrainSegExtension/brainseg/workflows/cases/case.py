@@ -4,11 +4,13 @@ import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from brainseg.core.sequences import MAPS_OF, leader_of
 from brainseg.core.settings import load_site
 from brainseg.tasks.task import Task
 
+T = TypeVar("T")
 Source = Path | tuple[Path, ...]
 """An image file, a DICOM folder, or the files of one series."""
 
@@ -38,6 +40,8 @@ class Case:
     group: str = ""
     operated: bool | None = None
     """None leaves it to the task."""
+    exam: tuple[Path, ...] = ()
+    """The DICOM files among which its sequences are yet to be chosen, in place of `images`."""
 
     @property
     def available(self) -> set[str]:
@@ -45,20 +49,12 @@ class Case:
         return {name for kind in self.images for name in MAPS_OF.get(kind, [kind])}
 
     def inputs_for(self, task: Task, model_inputs: Sequence[str]) -> dict[str, Source]:
-        """What the task or a model takes of this case. Ready maps go before their raw series."""
-        wanted = {*task.sequences, *model_inputs}
-        wanted |= {leader_of(name) for name in wanted}
-        inputs = {n: image for n, image in self.images.items() if n in wanted and n not in MAPS_OF}
-        for kind, maps in MAPS_OF.items():
-            if kind in self.images and wanted.intersection(maps) - inputs.keys():
-                inputs = {n: image for n, image in inputs.items() if n not in maps}
-                inputs[kind] = self.images[kind]
-        return inputs
+        return usable_inputs(self.images, task, model_inputs)
 
     def stamp(self, *settings: object) -> str:
         """Changes when any of its files does, or any of the settings."""
         drawings = [drawing for each in self.drawings.values() for drawing in each]
-        sources = [*self.images.values(), *(d.path for d in drawings)]
+        sources = [*self.images.values(), *filter(None, [self.exam]), *(d.path for d in drawings)]
         sources += [d.drawn_on for d in drawings if d.drawn_on]
         choices = [
             (key, [(d.rater, d.labels, d.rois) for d in self.drawings[key]])
@@ -67,6 +63,20 @@ class Case:
         described = [list(self.images), choices, [file_stamps(s) for s in sources], settings]
         described += [] if self.operated is None else [self.operated]
         return hashlib.sha256(repr(described).encode()).hexdigest()[:24]
+
+
+def usable_inputs(images: Mapping[str, T], task: Task, model_inputs: Sequence[str]) -> dict[str, T]:
+    """What the task or a model takes of these images. Ready maps go before their raw series."""
+    wanted = {*task.sequences, *model_inputs}
+    wanted |= {leader_of(name) for name in wanted}
+    inputs = {
+        name: image for name, image in images.items() if name in wanted and name not in MAPS_OF
+    }
+    for kind, maps in MAPS_OF.items():
+        if kind in images and wanted.intersection(maps) - inputs.keys():
+            inputs = {name: image for name, image in inputs.items() if name not in maps}
+            inputs[kind] = images[kind]
+    return inputs
 
 
 def file_stamps(source: Source) -> list[tuple[str, int, int]]:
@@ -104,6 +114,12 @@ class Picks:
     labels: Mapping[str, Sequence[int]] = field(default_factory=dict)
     elsewhere: Collection[str] = ()
     operated: bool | None = None
+
+    def wanted_by(self, task: Task) -> list[str]:
+        """The sequences to look for."""
+        return [
+            n for n in dict.fromkeys([*task.sequences, *self.series]) if n not in self.elsewhere
+        ]
 
 
 def key_and_rater(name: str) -> tuple[str, str]:

@@ -6,75 +6,63 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from brainseg.core.errors import BrainSegError
-from brainseg.core.limits import MIN_SLICES
-from brainseg.core.sequences import sequence_named, title_of
-from brainseg.io.dicom.folder import find_series, is_dicom_file, patient_of
+from brainseg.io.dicom.folder import find_series, is_dicom_file
+from brainseg.io.dicom.patients import patient_key
+from brainseg.io.scan import Scan
 from brainseg.tasks.task import Task
 from brainseg.workflows.cases.case import Case, Cohort, Picks, Source
-from brainseg.workflows.cases.structure_sets import (
-    StructureSet,
-    drawings_in,
-    matches,
-    read_structure_set,
-)
+from brainseg.workflows.cases.structure_sets import StructureSet, drawings_in, read_structure_set
+from brainseg.workflows.exam_series import choose_sequences, mr_volumes, runner_on
 
 _Patient = tuple[str, str]
 
 
 @dataclass
 class _Series:
-    """Only what choosing needs, since a cohort has too many headers to keep."""
+    """Only where it lies, since a cohort has too many headers to keep."""
 
     uid: str
     frame: str
-    modality: str
-    number: str
-    description: str
-    sequence: str | None
-    is_original: bool
+    is_mr: bool
     files: dict[Path, None] = field(default_factory=dict)
-    slices: int = 0
+
+
+_Studies = dict[_Patient, dict[str, dict[str, _Series]]]
 
 
 def dicom_cohort(
     task: Task, root: Path, folders: dict[Path, list[Path]], picks: Picks, with_contours: bool
 ) -> Cohort:
+    """A case's sequences are chosen when it is used, unless its contours must be found now."""
     cohort = Cohort()
-    studies: dict[_Patient, dict[str, dict[str, _Series]]] = defaultdict(lambda: defaultdict(dict))
+    studies: _Studies = defaultdict(lambda: defaultdict(dict))
     sets: dict[_Patient, list[StructureSet]] = defaultdict(list)
     for folder, files in folders.items():
         try:
-            others = _note_series(folder, files, studies)
-            for found in map(
-                read_structure_set, filter(is_dicom_file, others if with_contours else ())
-            ):
-                if found:
-                    sets[found.patient].append(found)
+            others = filter(is_dicom_file, _note_series(files, studies))
+            for found in filter(None, map(read_structure_set, others if with_contours else ())):
+                sets[found.patient].append(found)
         except BrainSegError as error:
             cohort.problems.append((_name(root, [folder]), str(error)))
     names: Counter[str] = Counter()
     for patient, of_patient in studies.items():
         exams = {
-            study: [s for s in series.values() if s.modality != "CT" and s.slices >= MIN_SLICES]
+            study: mr
             for study, series in of_patient.items()
+            if (mr := tuple(file for s in series.values() if s.is_mr for file in s.files))
         }
-        exams = {study: series for study, series in exams.items() if series}
         everything = [s for series in of_patient.values() for s in series.values()]
-        for study, series in exams.items():
-            name = _name(root, [file.parent for s in series for file in s.files])
+        for study, mr in exams.items():
+            name = _name(root, [file.parent for file in mr])
             names[name] += 1
             name += f" ({names[name]})" if names[name] > 1 else ""
+            case = Case(name, patient[0] or patient[1] or name, {}, exam=mr)
             try:
-                chosen = _sequences(task, series, sets[patient], picks)
-                images: dict[str, Source] = {key: tuple(s.files) for key, s in chosen.items()}
-                case = Case(name, patient[0] or patient[1] or name, images)
-                only = len(exams) == 1
-                mine = (
-                    _sets_of(chosen["t1c"], study, only, everything, sets[patient])
-                    if sets[patient]
-                    else []
-                )
-                cohort.cases.append(replace(case, drawings=drawings_in(task, mine, picks)))
+                if with_contours:
+                    case, t1c = _with_images(task, case, sets[patient], picks)
+                    mine = _sets_of(t1c, study, len(exams) == 1, everything, sets[patient])
+                    case = replace(case, drawings=drawings_in(task, mine, picks))
+                cohort.cases.append(case)
             except BrainSegError as error:
                 cohort.problems.append((name, str(error)))
     for patient in sets.keys() - studies.keys():
@@ -89,75 +77,44 @@ def _name(root: Path, folders: list[Path]) -> str:
     return common.relative_to(root).as_posix() if common != root else root.resolve().name
 
 
-def _note_series(
-    folder: Path, files: list[Path], studies: dict[_Patient, dict[str, dict[str, _Series]]]
-) -> list[Path]:
+def _note_series(files: list[Path], studies: _Studies) -> list[Path]:
     """Returns the files that are no images."""
     others = dict.fromkeys(files)
     for found in find_series(files):
-        header = found.header
-        uid, frame, number, study = (
-            str(header.get(keyword) or "")
-            for keyword in (
-                "SeriesInstanceUID",
-                "FrameOfReferenceUID",
-                "SeriesNumber",
-                "StudyInstanceUID",
-            )
+        uid, frame, study = (
+            str(found.header.get(keyword) or "")
+            for keyword in ("SeriesInstanceUID", "FrameOfReferenceUID", "StudyInstanceUID")
         )
-        sequence = sequence_named(folder.name) or found.sequence
-        new = _Series(
-            uid,
-            frame,
-            found.modality,
-            number,
-            found.description,
-            sequence,
-            "DERIVED" not in (header.get("ImageType") or ""),
-        )
-        series = studies[patient_of(header)][study].setdefault(uid, new)
-        series.slices += len(found.unsorted)
-        series.files |= dict.fromkeys(item.path for item in found.unsorted)
-        for item in found.unsorted:
-            others.pop(item.path, None)
+        new = _Series(uid, frame, bool(mr_volumes([found])))
+        series = studies[patient_key(found.header)][study].setdefault(uid, new)
+        series.files |= dict.fromkeys(found.files)
+        series.is_mr |= new.is_mr or (found.modality == "MR" and len(series.files) > 2)
+        for path in found.files:
+            others.pop(path, None)
     return list(others)
 
 
-def _sequences(
-    task: Task, series: list[_Series], sets: list[StructureSet], picks: Picks
-) -> dict[str, _Series]:
+def _with_images(
+    task: Task, case: Case, sets: list[StructureSet], picks: Picks
+) -> tuple[Case, _Series]:
+    """Also returns its reference series. Pixels are read only where the headers do not tell."""
     contoured = {uid for found in sets for uid in found.series}
-    chosen: dict[str, _Series] = {}
-    for name in dict.fromkeys([*task.sequences, *picks.series]):
-        free = [s for s in series if all(s is not other for other in chosen.values())]
-        if name in picks.elsewhere:
-            continue
-        if pattern := picks.series.get(name):
-            named = (
-                [s for s in free if matches(s.description, one) or one.strip() in (s.number, s.uid)]
-                for one in pattern.split(",")
-            )
-            found = next(filter(None, named), [])
-        else:
-            found = [s for s in free if s.sequence == name]
-            if name == "t1c" and not found:  # radiosurgery protocols often do not name the agent
-                found = [s for s in free if s.sequence == "t1" and "t1" not in task.sequences]
-                found = found or [
-                    s for s in free if len(free) == 1 or s.uid in contoured and not s.sequence
-                ]
-        found = [s for s in found if s.uid in contoured] or found
-        if name in ("t1", "t2", "flair") and name not in task.required and not pattern:
-            # Doubt about an optional sequence stops no run, and its contrast is checked later.
-            found = sorted(found, key=lambda s: (not s.is_original, -s.slices, s.uid))[:1]
-        if len(found) > 1 or (not found and name in ("t1c", *task.required)):
-            listing = "; ".join(f'{s.number} "{s.description}"' for s in found or series)
-            raise BrainSegError(
-                f"Cannot tell which series is the {title_of(name)}. Choose with --series "
-                f"{name}=PATTERN, from: {listing}."
-            )
-        if found:
-            chosen[name] = found[0]
-    return chosen
+    volumes, names = mr_volumes(find_series(case.exam)), picks.wanted_by(task)
+    arguments = (task, volumes, names, task.needed_among(names), picks.series)
+    try:
+        chosen = choose_sequences(*arguments, None, contoured=contoured)
+    except BrainSegError:
+        chosen = choose_sequences(*arguments, runner_on("cpu"), contoured=contoured)
+    series = {
+        name: each.series if isinstance(each, Scan) else each for name, each in chosen.items()
+    }
+    images: dict[str, Source] = {name: each.files for name, each in series.items() if each}
+    reference = series[task.reference_among(series)]
+    assert reference
+    uid, frame = (
+        str(reference.header.get(k)) for k in ("SeriesInstanceUID", "FrameOfReferenceUID")
+    )
+    return replace(case, images=images, exam=()), _Series(uid, frame, True)
 
 
 def _sets_of(

@@ -1,20 +1,25 @@
 """Tell what kind of cohort a path is, and list its cases."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from brainseg.core import limits
 from brainseg.core.errors import BrainSegError
+from brainseg.core.extras import Extras
 from brainseg.core.sources import StrPath
+from brainseg.io.archives import unpacked
+from brainseg.io.dicom.folder import find_series
+from brainseg.io.scan import Source as AnySource
 from brainseg.tasks.model_choice import card_for, model_folder
 from brainseg.tasks.task import Task
-from brainseg.workflows.cases.case import Cohort, Picks, Source
+from brainseg.workflows.cases.case import Case, Cohort, Picks, usable_inputs
 from brainseg.workflows.cases.dicom_tree import dicom_cohort
 from brainseg.workflows.cases.folders import folder_cohort, is_case_folder
 from brainseg.workflows.cases.manifest import manifest_cohort
 from brainseg.workflows.cases.nnunet_raw import nnunet_cohort
+from brainseg.workflows.exam_series import choose_sequences, mr_volumes, runner_on
 
 _NO_PICKS = Picks()
 
@@ -26,9 +31,9 @@ def find_cohort(
     path = Path(data)
     if not path.exists():
         raise BrainSegError(f"There is no file or folder {path}.")
-    if path.is_file():
+    if (path := unpacked(path)).is_file():
         cohort = manifest_cohort(task, path, picks, with_contours)
-    elif (path / "dataset.json").exists() and (path / "imagesTr").is_dir():
+    elif (path / "dataset.json").exists() and _is_nnunet(path):
         cohort = nnunet_cohort(task, path, picks)
     else:
         folders = dict(_folders_under(path))
@@ -49,18 +54,42 @@ def find_cohort(
     return cohort
 
 
-def exam_inputs(task: Task, folder: Path, model: StrPath | None, picks: Picks) -> dict[str, Source]:
-    """Each sequence that the task can use, from a folder that holds one exam."""
+def _is_nnunet(folder: Path) -> bool:
+    return (folder / "imagesTr").is_dir() or b'"file_ending"' in (
+        folder / "dataset.json"
+    ).read_bytes()
+
+
+def case_inputs(
+    task: Task, case: Case, model_inputs: Sequence[str], picks: Picks, device: str, extras: Extras
+) -> dict[str, AnySource]:
+    """What the task or a model takes of a case. DICOM series are chosen by their pixels."""
+    if not case.exam:
+        return dict(case.inputs_for(task, model_inputs))
+    names, volumes = picks.wanted_by(task), mr_volumes(find_series(case.exam))
+    run = runner_on(device) if len(volumes) > 1 else None
+    chosen = choose_sequences(
+        task, volumes, names, task.needed_among(names), picks.series, run, extras.contrast_confirmed
+    )
+    return dict(usable_inputs(chosen, task, model_inputs))
+
+
+def exam_inputs(
+    task: Task, folder: Path, model: StrPath | None, picks: Picks, device: str, extras: Extras
+) -> dict[str, AnySource]:
+    """Each sequence that the task can use, from a folder or a zip that holds one exam."""
     cohort = find_cohort(task, folder, picks, with_contours=False)
     if len({case.patient for case in cohort.cases}) > 1:
         raise BrainSegError(f"{folder} holds images of more than one patient. Point at one exam.")
-    if cohort.problems:
+    # A folder of DICOM files that cannot be read is passed over, if the exam can do without it.
+    if cohort.problems and not (cohort.cases and cohort.cases[0].exam):
         raise BrainSegError(cohort.problems[0][1])
     if len(cohort.cases) > 1:
         raise BrainSegError(f"{folder} holds {len(cohort.cases)} exams. Point at one of them.")
-    if lacking := picks.series.keys() - cohort.cases[0].images.keys():
+    case, card = cohort.cases[0], card_for(task, model_folder(task, model))
+    if not case.exam and (lacking := picks.series.keys() - case.images.keys()):
         raise BrainSegError(f"No series in {folder} is the one chosen for {min(lacking)}.")
-    return cohort.cases[0].inputs_for(task, card_for(task, model_folder(task, model)).inputs)
+    return case_inputs(task, case, card.inputs, picks, device, extras)
 
 
 def _folders_under(root: Path) -> Iterator[tuple[Path, list[Path]]]:

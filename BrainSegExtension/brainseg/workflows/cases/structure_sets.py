@@ -7,8 +7,8 @@ from pathlib import Path
 
 from brainseg.core.errors import BrainSegError
 from brainseg.io.dicom.contour_files import contour_file_at
-from brainseg.io.dicom.folder import patient_of
 from brainseg.io.dicom.objects import MANUFACTURER
+from brainseg.io.dicom.patients import patient_key
 from brainseg.tasks.task import Task
 from brainseg.workflows.cases.case import Drawing, Picks, Source, key_and_rater
 
@@ -33,7 +33,7 @@ def read_structure_set(path: Path) -> StructureSet | None:
     unreviewed = ours and header.get("ApprovalStatus") != "APPROVED"
     return StructureSet(
         path,
-        patient_of(header),
+        patient_key(header),
         str(header.get("StudyInstanceUID")),
         frozenset(file.frames),
         frozenset(map(str, file.series)),

@@ -13,7 +13,8 @@ from brainseg.core.extras import Extras
 from brainseg.core.geometry import Matrix
 from brainseg.core.progress import ProgressCallback, Steps
 from brainseg.core.sources import StrPath
-from brainseg.io.dicom.folder import check_same_patient
+from brainseg.io.archives import opening_archives
+from brainseg.io.dicom.patients import check_same_patient
 from brainseg.io.identity import is_same_patient
 from brainseg.io.output_folder import replacing_folder
 from brainseg.networks.device import Runner, choose_device
@@ -26,6 +27,7 @@ _NO_PICKS = Picks()
 _DRAW_NO_LESION = ("organs", "small-organs", "refiner")  # by themselves
 
 
+@opening_archives()
 def followup(
     task: str,
     exams: Sequence[Exam | StrPath],
@@ -37,6 +39,7 @@ def followup(
     name_patient: bool = False,
     dates_confirmed: bool = False,
     contrast_confirmed: bool = False,
+    patient_confirmed: bool = False,
     progress: ProgressCallback | None = None,
 ) -> Course:
     """Measure each of one patient's lesions at each date.
@@ -51,6 +54,7 @@ def followup(
         name_patient: Puts the patient's name and ID on the page.
         dates_confirmed: Accepts an exam whose images were taken over 30 days from its T1c.
         contrast_confirmed: Says that contrast agent was given, even if none shows.
+        patient_confirmed: Says that two names under one patient ID are of one person.
         progress: Is told the share done and what happens now.
 
     Raises:
@@ -61,7 +65,11 @@ def followup(
         >>> course.measurements[-1].change_from_first_percent
     """
     declared, steps, visits = get_task(task), Steps(progress), []
-    confirmed = Extras(dates_confirmed=dates_confirmed, contrast_confirmed=contrast_confirmed)
+    confirmed = Extras(
+        dates_confirmed=dates_confirmed,
+        contrast_confirmed=contrast_confirmed,
+        patient_confirmed=patient_confirmed,
+    )
     if len(exams) < 2:
         raise BrainSegError("A follow-up needs at least two exams or results.")
     with nullcontext() if out is None else replacing_folder(Path(out), "followup") as folder:
@@ -71,8 +79,11 @@ def followup(
                 dated = exam if isinstance(exam, Exam) else Exam(exam)
                 visits.append(read_visit(declared, dated, model, picks, device, confirmed))
             except BrainSegError as error:
-                raise type(error)(f"Exam {number + 1}: {error}") from error
-        check_same_patient({f"exam {n}": v.header for n, v in enumerate(visits, 1) if v.header})
+                error.args = (f"Exam {number + 1}: {error}",)
+                raise
+        check_same_patient(
+            {f"exam {n}": v.header for n, v in enumerate(visits, 1) if v.header}, patient_confirmed
+        )
         _check_records(visits)
         visits.sort(key=lambda visit: visit.date)
         if twice := [first.date for first, second in pairwise(visits) if first.date == second.date]:
@@ -105,7 +116,10 @@ def followup(
 def _check_records(visits: list[Visit]) -> None:
     """A segmentation that has left its folder still says whose it is."""
     for first, second in permutations(range(len(visits)), 2):
-        if is_same_patient(visits[first].record, visits[second].header) is False:
+        if (
+            not visits[first].header
+            and is_same_patient(visits[first].record, visits[second].header) is False
+        ):
             raise BrainSegError(
                 "These are not all of one patient (their IDs or names differ): "
                 f"exam {first + 1}, exam {second + 1}."

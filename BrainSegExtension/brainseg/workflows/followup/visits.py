@@ -14,11 +14,13 @@ from brainseg.core.extras import Extras
 from brainseg.core.geometry import Matrix
 from brainseg.core.record import ResultRecord
 from brainseg.core.sources import ImageSource, StrPath, paths_of
+from brainseg.io.archives import unpacked
 from brainseg.io.contours import read_contours, record_among
 from brainseg.io.dicom.contour_files import ContourFile, contour_file_at
 from brainseg.io.dicom.folder import series_at
+from brainseg.io.image_file import is_image_file
 from brainseg.io.result_folder import is_result_folder, patient_header
-from brainseg.io.scan import image_file_in
+from brainseg.io.scan import Source
 from brainseg.tasks.result import Result
 from brainseg.tasks.task import Task
 from brainseg.workflows.adopting import Contours, plan, plan_request
@@ -79,10 +81,11 @@ def read_visit(
     contours = exam.masks
     if path and contour_file_at(path):
         contours, path = path, _folder_of_images(path)
-    inputs = source if isinstance(source, Mapping) else {"t1c": source}
-    if path and path.is_dir():
-        inputs = exam_inputs(task, path, model, picks)
-    if not given and not isinstance(t1c := inputs["t1c"], sitk.Image) and image_file_in(t1c):
+    inputs: Mapping[str, Source] = source if isinstance(source, Mapping) else {"t1c": source}
+    if path and unpacked(path).is_dir():
+        inputs = exam_inputs(task, path, model, picks, device, extras)
+    reference = inputs[task.reference_among(inputs)]
+    if not given and any(map(is_image_file, paths_of([reference]))):
         raise BrainSegError(_UNDATED)
     if isinstance(contours, Contours):
         result = plan_request(
@@ -94,7 +97,7 @@ def read_visit(
             extras = replace(extras, planning_image=_ct_of(file, path), dates_confirmed=True)
         result = plan(
             task.key,
-            inputs["t1c"],
+            reference,
             contours,
             device=device,
             same_frame=exam.same_frame,
@@ -120,7 +123,7 @@ def _ct_of(file: ContourFile, exam: Path | None) -> list[Path] | None:
     for folder in filter(None, (exam, file.path.parent)):
         for series in series_at(folder) if folder.is_dir() else ():
             if series.modality == "CT" and file.refers_to(series):
-                return list(dict.fromkeys(each.path for each in series.unsorted))
+                return list(series.files)
     return None
 
 
