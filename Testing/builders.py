@@ -136,12 +136,12 @@ def free_port():
 
 
 @contextmanager
-def storescp(folder, *options):
+def storescp(folder, *options, port=None):
     """Yields the port of a DICOM receiver that stores into `folder`."""
     if not (program := shutil.which("storescp", path=os.defpath + ":/usr/local/bin")):
         pytest.skip("dcmtk is not installed")  # pynetdicom has a storescp too, hence the path
     folder.mkdir()
-    port = free_port()
+    port = port or free_port()
     command = [program, "--output-directory", folder, *options, str(port)]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
         try:

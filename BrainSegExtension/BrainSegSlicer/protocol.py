@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from brainseg.core.clicks import Click
+from brainseg.core.destinations import Destination
 from brainseg.core.errors import DoubtfulPatientError, explain
 from brainseg.core.extras import TargetSettings
 from brainseg.core.findings import Point
 from brainseg.core.record import ResultRecord, Rows
-from brainseg.core.settings import Destination
 from brainseg.core.structures import Structure
 from BrainSegSlicer.voxels import Voxels
 

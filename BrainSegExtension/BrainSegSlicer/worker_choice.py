@@ -3,12 +3,12 @@
 from functools import partial
 from pathlib import Path
 
+from brainseg.core.names import matches
 from brainseg.core.progress import ProgressCallback
 from brainseg.io.dicom.folder import find_series
 from brainseg.io.dicom.hints import Hints, hints_of
 from brainseg.io.scan import Scan, read_scans
 from brainseg.tasks.registry import get_task
-from brainseg.workflows.cases.structure_sets import matches
 from brainseg.workflows.exam_series import runner_on, with_site_pins
 from brainseg.workflows.series_choice import Candidate, Chooser
 from BrainSegSlicer.protocol import Choices, ChooseInputs, Offer

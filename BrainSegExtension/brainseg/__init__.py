@@ -9,6 +9,8 @@ from brainseg.core.version import VERSION
 if TYPE_CHECKING:
     from brainseg.core.clicks import Click
     from brainseg.core.extras import Extras
+    from brainseg.core.node_settings import NodeSettings, Route
+    from brainseg.core.pass_limits import PassLimit
     from brainseg.learning.evaluation.evaluate import evaluate
     from brainseg.learning.training.options import Training
     from brainseg.learning.training.train import train
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from brainseg.workflows.map_making import dti, perfusion
     from brainseg.workflows.segmenting import correct, segment
     from brainseg.workflows.sending import echo, send
+    from brainseg.workflows.serving.node import serve
+    from brainseg.workflows.serving.status import queue_entries
 
 __version__ = VERSION
 __all__ = [
@@ -30,8 +34,11 @@ __all__ = [
     "Click",
     "Exam",
     "Extras",
+    "NodeSettings",
+    "PassLimit",
     "Picks",
     "Result",
+    "Route",
     "Training",
     "correct",
     "dti",
@@ -42,9 +49,11 @@ __all__ = [
     "import_rtstruct",
     "perfusion",
     "plan",
+    "queue_entries",
     "segment",
     "segment_cohort",
     "send",
+    "serve",
     "train",
 ]
 
@@ -62,6 +71,11 @@ _MODULE_OF = {
     "import_rtstruct": "workflows.convert",
     "echo": "workflows.sending",
     "send": "workflows.sending",
+    "serve": "workflows.serving.node",
+    "queue_entries": "workflows.serving.status",
+    "NodeSettings": "core.node_settings",
+    "Route": "core.node_settings",
+    "PassLimit": "core.pass_limits",
     "followup": "workflows.followup.run",
     "Exam": "workflows.followup.visits",
     "train": "learning.training.train",

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import brainseg
-from brainseg.cli import clinic, cohorts, exams, files
+from brainseg.cli import clinic, cohorts, exams, files, node
 from brainseg.cli.arguments import clear_progress
 from brainseg.core.errors import BrainSegError, DoubtfulPatientError, explain
 from brainseg.core.names import printable
@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _start_log("--verbose" in given)
     try:
         with opening_archives():
-            options.command(options)
+            status = options.command(options)
     except (BrainSegError, OSError, MemoryError) as error:
         clear_progress()
         print(f"Error: {printable(explain(error))}", file=sys.stderr)
@@ -49,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         clear_progress()
         print("Cancelled.", file=sys.stderr)
         return 130
-    return 0
+    return int(status or 0)
 
 
 class _TerminalLog(logging.Handler):
@@ -70,6 +70,6 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--verbose", action="store_true", help="log each step; with any command")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    for group in (exams, clinic, cohorts, files):
+    for group in (exams, clinic, node, cohorts, files):
         group.add_commands(commands)
     return parser

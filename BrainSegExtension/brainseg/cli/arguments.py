@@ -103,23 +103,30 @@ def _click(adds: bool, text: str) -> Click:
         raise argparse.ArgumentTypeError(f"expected KEY=X,Y,Z, got '{text}'") from error
 
 
-def add_extras(
-    parser: argparse.ArgumentParser, presets: Sequence[str] = tuple(PRESETS), planning: bool = True
-) -> None:
-    group = parser.add_argument_group("for a plan")
-    group.add_argument("--targets", type=str.lower, choices=presets, help="GTV, CTV and PTV")
-    for volume, text in (
-        ("ctv", "instead of the preset's"),
-        ("ptv", "instead of the preset's"),
-        ("prv", "around the brainstem, optic pathway, lenses and cochleae"),
-    ):
-        group.add_argument(
+def add_targets(parser: Any, presets: Sequence[str] = tuple(PRESETS)) -> None:
+    parser.add_argument("--targets", type=str.lower, choices=presets, help="GTV, CTV and PTV")
+    for volume in ("ctv", "ptv"):
+        parser.add_argument(
             f"--{volume}-margin",
             dest=f"{volume}_margin_mm",
             type=millimetres,
             metavar="MM",
-            help=text,
+            help="instead of the preset's",
         )
+
+
+def add_extras(
+    parser: argparse.ArgumentParser,
+    presets: Sequence[str] = tuple(PRESETS),
+    planning: bool = True,
+    confirmations: bool = True,
+) -> None:
+    group = parser.add_argument_group("for a plan")
+    add_targets(group, presets)
+    text = "around the brainstem, optic pathway, lenses and cochleae"
+    group.add_argument(
+        "--prv-margin", dest="prv_margin_mm", type=millimetres, metavar="MM", help=text
+    )
     group.add_argument("--dti-guided", action="store_true", help="add a research CTV from p")
     group.add_argument("--organs", action="store_true", help="add the organs at risk")
     if planning:
@@ -131,7 +138,8 @@ def add_extras(
     )
     group.add_argument("--seg", action="store_true", help="write a DICOM SEG too")
     add_name_patient(group)
-    add_confirmations(parser)
+    if confirmations:
+        add_confirmations(parser)
 
 
 def add_confirmations(parser: argparse.ArgumentParser) -> None:

@@ -11,12 +11,15 @@ from brainseg.cli import arguments
 from brainseg.cli.arguments import say
 from brainseg.core.errors import BrainSegError
 from brainseg.core.names import millimetres
+from brainseg.core.pass_limits import PassLimit
 from brainseg.core.structures import structure_key
 from brainseg.learning.training.options import RECIPE_NAMES, Training
 from brainseg.workflows.cases.case import Picks
 
 if TYPE_CHECKING:
     from brainseg.workflows.batch import Outcome
+
+_LIMIT_NOT_MET = 3
 
 
 def add_commands(commands: arguments.Commands) -> None:
@@ -58,7 +61,10 @@ def add_commands(commands: arguments.Commands) -> None:
     command.set_defaults(command=_batch, roi=[], label=[])
 
     command = _cohort_command(commands, "evaluate", "hold models against a cohort's contours")
-    for name, text in (("model", "a model folder, or 'bundled'"), ("results", "what batch wrote")):
+    for name, text in (
+        ("model", "a model folder, or 'bundled'"),
+        ("results", "what batch or serve wrote"),
+    ):
         command.add_argument(
             f"--{name}",
             action="extend",
@@ -73,8 +79,13 @@ def add_commands(commands: arguments.Commands) -> None:
         type=millimetres,
         default=1.0,
         metavar="MM",
-        help="of the surface Dice",
+        help="of the surface Dice and the added path",
     )
+    arguments.add_pairs(command, "--limit", "KEY.FIGURE=VALUE", "as in schwannoma.worst_dice=0.8")
+    command.add_argument(
+        "--earlier", metavar="DIR", help="an evaluation to repeat and compare with"
+    )
+    arguments.add_targets(command)
     command.set_defaults(command=_evaluate)
 
 
@@ -164,7 +175,11 @@ def _batch(options: argparse.Namespace) -> None:
     say(f"Wrote {options.out}.")
 
 
-def _evaluate(options: argparse.Namespace) -> None:
+def _evaluate(options: argparse.Namespace) -> int:
+    limits = []
+    for name, value in options.limit:
+        structure, _, figure = name.partition(".")
+        limits.append(PassLimit.parse(structure, figure, value))
     evaluation = brainseg.evaluate(
         options.task,
         options.data,
@@ -173,8 +188,12 @@ def _evaluate(options: argparse.Namespace) -> None:
         results=options.results,
         split=options.split,
         tolerance_mm=options.tolerance,
+        limits=limits,
+        earlier=options.earlier,
+        extras=arguments.extras_of(options),
         picks=_picks(options),
         device=options.device,
         report=say,
     )
     say(f"{evaluation.summary_text()}\nWrote {options.out}.")
+    return _LIMIT_NOT_MET if evaluation.passed is False else 0

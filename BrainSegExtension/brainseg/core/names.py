@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 
 from brainseg.core.errors import BrainSegError
 
@@ -52,5 +53,16 @@ def yes_or_no(text: str) -> bool:
     return word in ("yes", "y", "true", "1")
 
 
+def decimal_number(text: str) -> float:
+    """With a decimal point or a decimal comma. A comma that may part thousands is refused."""
+    if re.fullmatch(r"\s*[1-9]\d{0,2},\d{3}\s*", text):
+        raise ValueError(f"'{text}' could be either of two numbers")
+    return float(text.replace(",", "."))
+
+
 def millimetres(text: str) -> float:
-    return float(re.sub(r"(?i)\s*mm$", "", text).replace(",", "."))
+    return decimal_number(re.sub(r"(?i)\s*mm$", "", text))
+
+
+def matches(name: str, pattern: str) -> bool:
+    return fnmatchcase(name.strip().casefold(), pattern.strip().casefold().replace("[", "[[]"))

@@ -8,45 +8,29 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from brainseg.core.destinations import Destination, destination_from
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import checked_prv_margin
 from brainseg.core.names import millimetres
+from brainseg.core.node_settings import NodeSettings, node_settings_from
+from brainseg.core.pass_limits import PassLimit
 from brainseg.core.sequences import sequence_named
+from brainseg.core.setting_tables import fields_of
 from brainseg.core.structures import (
     INTERPRETED_TYPES,
     STRUCTURES,
     Colour,
     Structure,
+    organ_key,
     prv_key,
     prv_parts,
     structure_key,
 )
 
-_AE_TITLE = r"[ -\[\]-~]{1,16}"
 _LONGEST_ROI_NAME = 64
 # A site may have had structures of its own under such names before BrainSeg drew these organs.
 _ONCE_A_SITES_OWN = ("lens", "optic_nerve", "chiasm", "cochlea", "hippocampus")
 _RESERVED = {key: each for key, each in STRUCTURES.items() if not key.startswith(_ONCE_A_SITES_OWN)}
-
-
-@dataclass(frozen=True)
-class Destination:
-    """A DICOM node. `calling_ae_title` is the name by which it knows BrainSeg."""
-
-    ae_title: str
-    host: str
-    port: int
-    calling_ae_title: str = "BRAINSEG"
-
-    def __post_init__(self) -> None:
-        for title in (self.ae_title, self.calling_ae_title):
-            if not (re.fullmatch(_AE_TITLE, title) and title.strip()):
-                raise BrainSegError(f"'{title}' is not an AE title: 1 to 16 ASCII characters.")
-        if not (self.host and isinstance(self.port, int) and 0 < self.port < 65536):
-            raise BrainSegError("A destination needs a host, and a port from 1 to 65535.")
-
-    def __str__(self) -> str:
-        return f"{self.ae_title}@{self.host}:{self.port}"
 
 
 @dataclass(frozen=True)
@@ -56,6 +40,9 @@ class Site:
     prv_margins_mm: dict[str, float] = field(default_factory=dict)
     series: dict[str, str] = field(default_factory=dict)
     """For a sequence, patterns for its description, apart by commas."""
+    limits: dict[str, list[PassLimit]] = field(default_factory=dict)
+    """By task."""
+    node: NodeSettings = field(default_factory=NodeSettings)
 
     def styled(self, structure: Structure) -> Structure:
         return replace(structure, **self.styles.get(structure.key, {}))
@@ -76,7 +63,7 @@ class Site:
                 structure_key, (known.title, known.roi_name, self.styled(known).roi_name)
             ):
                 return known.key
-        return wanted
+        return wanted if wanted in self.styles else organ_key(wanted) or wanted
 
     def destination(self, text: str) -> Destination:
         """One of the site's by its name, or any as `AETITLE@HOST:PORT`."""
@@ -95,15 +82,17 @@ def load_site() -> Site:
         return Site()
     try:
         text = path.read_text("utf-8-sig")
-        settings = _fields(tomllib.loads(text), "structures destinations prv series")
+        settings = fields_of(tomllib.loads(text), "structures destinations prv series limits serve")
         styles = {structure_key(k): _style(v) for k, v in settings.get("structures", {}).items()}
         _check_structures(styles, text)
         destinations = settings.get("destinations", {})
         return Site(
             styles,
-            {name.casefold(): _destination(table) for name, table in destinations.items()},
+            {name.casefold(): destination_from(table) for name, table in destinations.items()},
             _prv_margins(settings.get("prv", {})),
             _series_rules(settings.get("series", {})),
+            _limits_by_task(settings.get("limits", {})),
+            node_settings_from(settings.get("serve", {})),
         )
     except OSError as error:
         raise BrainSegError(f"Cannot read the site settings {path}: {error.strerror}.") from error
@@ -149,18 +138,17 @@ def _misspelt(key: str) -> str | None:
     return next(iter(difflib.get_close_matches(key, _RESERVED, 1, 0.82)), None)
 
 
-def _fields(table: dict[str, Any], allowed: str) -> dict[str, Any]:
-    fields = {key.lower().replace("color", "colour"): value for key, value in table.items()}
-    if unknown := fields.keys() - allowed.split():
-        raise ValueError(f"'{min(unknown)}' is not one of: {', '.join(allowed.split())}")
-    return fields
+def _limits_by_task(tables: dict[str, Any]) -> dict[str, list[PassLimit]]:
+    limits: dict[str, list[PassLimit]] = {}
+    for task, table in tables.items():
+        limits.setdefault(task.lower(), []).extend(_limits(table))
+    return limits
 
 
-def _destination(table: dict[str, Any]) -> Destination:
-    fields = _fields(table, "ae_title host port calling_ae_title")
-    if missing := {"ae_title", "host", "port"} - fields.keys():
-        raise ValueError(f"a destination lacks its {min(missing)}")
-    return Destination(port=int(fields.pop("port")), **fields)
+def _limits(table: dict[str, Any]) -> list[PassLimit]:
+    if loose := [name for name, figures in table.items() if not isinstance(figures, dict)]:
+        raise ValueError(f"the limit '{loose[0]}' must stand under [limits.TASK.STRUCTURE]")
+    return [PassLimit.parse(key, *limit) for key in table for limit in table[key].items()]
 
 
 def _series_rules(table: dict[str, Any]) -> dict[str, str]:
@@ -185,7 +173,7 @@ def _prv_margins(table: dict[str, Any]) -> dict[str, float]:
 
 
 def _style(table: dict[str, Any]) -> dict[str, Any]:
-    fields, style = _fields(table, "name colour type"), {}
+    fields, style = fields_of(table, "name colour type"), {}
     if "name" in fields:
         style["roi_name"] = fields["name"].strip()
         if not 0 < len(style["roi_name"]) <= _LONGEST_ROI_NAME:

@@ -185,12 +185,33 @@ _FOR_A_PLAN = (
 STRUCTURES = {
     s.key: s for s in (SCHWANNOMA, CAVITY, ENHANCING, CORE, FLAIR, P_REGION, Q_REGION, *_FOR_A_PLAN)
 }
+PAIRED_ORGANS = [key.removesuffix("_l") for key in STRUCTURES if key.endswith("_l")]
+_SIDE_WORDS = ("l", "lt", "left", "r", "rt", "right")
+_ORGAN_SPELLINGS = {
+    "brainstem": "brainstem", "chiasm": "(optic)?chiasma?", "eye": "eye|globe|eyeball",
+    "lens": "lens", "optic_nerve": "opt(ic)?(nerve|nrv|n)", "cochlea": "cochlea",
+    "hippocampus": "hippo(campus)?",
+}  # fmt: skip
 _OTHER_COLOURS = [(60, 160, 230), (90, 200, 90), (240, 200, 50), (190, 110, 220), (230, 120, 160)]
 
 
 def structure_key(name: str) -> str:
     """A user's name for a structure as a key, which is also a file name."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")[:48]
+
+
+def organ_key(key: str) -> str | None:
+    """For an organ as clinics spell it, such as "lt_optic_nerve" or "brain_stem".
+
+    A paired organ that is named without a side gets its key without one.
+    """
+    words = key.split("_")
+    sides = [f"_{word[0]}" for word in words if word in _SIDE_WORDS]
+    rest = "".join(word for word in words if word not in _SIDE_WORDS)
+    for organ, spellings in _ORGAN_SPELLINGS.items():
+        if re.fullmatch(spellings, rest) and len(sides) <= (organ in PAIRED_ORGANS):
+            return organ + "".join(sides)
+    return None
 
 
 def prv_key(organ: str, margin_mm: float) -> str:

@@ -12,10 +12,10 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
         replacing(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
     ):
-        csv.writer(file).writerows([header, *(map(_cell, row) for row in rows)])
+        csv.writer(file).writerows([header, *(map(as_written, row) for row in rows)])
 
 
-def _cell(value: object) -> object:
+def as_written(value: object) -> object:
     """Text that a spreadsheet would run as a formula is marked as text."""
     if isinstance(value, float):
         return f"{value:.6g}"

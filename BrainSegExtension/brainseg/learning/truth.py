@@ -24,12 +24,17 @@ from brainseg.io.dicom.contour_files import read_rois
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.identity import Images, check_belongs
 from brainseg.io.image_file import read_label_map
-from brainseg.io.scan import Scan, read_series
+from brainseg.io.scan import Scan, read_scans, read_series
 from brainseg.networks.device import Runner
 from brainseg.tasks.task import Task
 from brainseg.workflows.cases.case import Case, Drawing, Source
 
 Raters = dict[str, sitk.Image]
+
+
+def reference_scan(task: Task, case: Case) -> Scan:
+    name = task.reference_among(case.images)
+    return read_scans({name: case.images[name]}, {})[name]
 
 
 def rater_masks(case: Case, t1c: Scan, run: Runner) -> dict[str, Raters]:
@@ -60,7 +65,9 @@ def rater_masks(case: Case, t1c: Scan, run: Runner) -> dict[str, Raters]:
                     if drawing.rater in raters
                     else drawing.rater
                 )
-                raters[rater] = mask_on(grid, mask, key)
+                raters[rater] = mask_on(
+                    grid, mask, key, structure_for(key).role in ("organ", "target")
+                )
     for key, raters in masks.items():
         marked = [mask for mask in raters.values() if volume_cm3(mask)]
         if len(marked) > 1 and not volume_cm3(sitk.NaryAdd(marked) > 1):

@@ -18,6 +18,8 @@ figure { margin: 0; flex: 1; break-inside: avoid } figcaption, small { color: #5
 svg { display: block; max-width: 100%; height: auto }
 .tiles { display: grid; grid-template-columns: 1fr 1fr; gap: 1rem }
 .tiles figcaption { display: none }
+.verdict { font-size: 1.3em; font-weight: 600; padding: .4rem .8rem; background: #eee }
+.passed { background: #d8f0d8 } .failed { background: #f8d8d8 }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .5em;
   print-color-adjust: exact }
 """

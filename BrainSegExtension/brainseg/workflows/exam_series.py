@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from brainseg.core.errors import BrainSegError
 from brainseg.core.limits import MIN_SLICES
+from brainseg.core.names import matches
 from brainseg.core.sequences import MAPS_OF, sequence_named
 from brainseg.core.settings import load_site
 from brainseg.io.dicom.folder import is_named
@@ -15,7 +16,6 @@ from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.dicom.series_parts import volumes_in
 from brainseg.io.scan import Scan, scan_of_series
 from brainseg.tasks.task import Task
-from brainseg.workflows.cases.structure_sets import matches
 from brainseg.workflows.series_choice import Candidate, Chooser
 
 if TYPE_CHECKING:

@@ -54,6 +54,8 @@ class Request:
     other_files: Sequence[Path] = ()
     """Further inputs, which the result must not replace."""
     same_case: bool = False
+    findings: Sequence[Finding] = ()
+    """What the caller has to tell the reviewer."""
 
 
 @opening_archives()
@@ -84,7 +86,9 @@ def run_pipeline(
             message = f"Finished on the CPU after an error on {run.fallback_reason}."
             findings.append(Finding("finished_on_cpu", message))
         result = replace(
-            result.including({}, findings), device=run.device.type, seconds=steps.seconds
+            result.including({}, [*findings, *request.findings]),
+            device=run.device.type,
+            seconds=steps.seconds,
         )
         _log.info("Findings: %s", ", ".join(each.code for each in result.findings) or "none")
         if out is not None and earlier:

@@ -1,4 +1,4 @@
-"""C-ECHO and C-STORE to a destination that the user names. Nothing else here uses the network."""
+"""C-ECHO and C-STORE to a destination that the user names."""
 
 import os
 import socket
@@ -15,9 +15,10 @@ from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
+from brainseg.core.destinations import Destination
 from brainseg.core.errors import BrainSegError
 from brainseg.core.progress import ProgressCallback
-from brainseg.core.settings import Destination, load_site
+from brainseg.core.settings import load_site
 from brainseg.core.sources import StrPath
 from brainseg.io.dicom.folder import files_under, is_dicom_file
 from brainseg.io.dicom.objects import item
@@ -26,7 +27,7 @@ from brainseg.io.dicom.series import read_dataset
 from brainseg.io.image_file import is_image_file
 from brainseg.io.output_folder import edited_outputs, unchanged_outputs
 
-_VERIFICATION = UID("1.2.840.10008.1.1")
+VERIFICATION = UID("1.2.840.10008.1.1")
 _SYNTAX_NOT_SUPPORTED = 4
 _PLAIN = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
 
@@ -64,7 +65,7 @@ def echo(to: str | Destination, timeout_s: float = 30) -> None:
         >>> brainseg.echo("TPS@planning.example.org:104")
     """
     destination = _destination(to)
-    with _associated(destination, {(_VERIFICATION, ImplicitVRLittleEndian)}, timeout_s) as link:
+    with _associated(destination, {(VERIFICATION, ImplicitVRLittleEndian)}, timeout_s) as link:
         if link.send_c_echo().get("Status") != 0:
             raise BrainSegError(f"{destination} connected, but did not confirm the C-ECHO.")
 
@@ -181,13 +182,16 @@ def _associated(
             destination.port,
             ae_title=destination.ae_title,
             evt_handlers=[(evt.EVT_CONN_OPEN, connected.append)],
+            tls_args=(destination.tls.context(False), destination.host)
+            if destination.tls
+            else None,
         )
     except (socket.gaierror, UnicodeError) as error:
         raise BrainSegError(f"The host {destination.host} is not known.") from error
     if not connected:
         raise BrainSegError(
             f"Nothing answers at {destination.host}:{destination.port}. Check the host, the port "
-            "and any firewall."
+            f"and any firewall{' or certificate' * bool(destination.tls)}."
         )
     if not link.is_established:
         raise BrainSegError(_why_not(link, destination, timeout_s))

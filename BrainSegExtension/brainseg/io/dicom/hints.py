@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydicom import Dataset
 
 from brainseg.core.sequences import guess_sequence, names_something_else
+from brainseg.io.dicom.objects import MANUFACTURER
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.dicom.slices import group_of, is_mosaic
 from brainseg.io.dicom.values import number_in, words_in
@@ -54,6 +55,10 @@ def hints_of(series: DicomSeries) -> Hints:
     )
 
 
+def is_own_reformat(header: Dataset) -> bool:
+    return header.get("Manufacturer") == MANUFACTURER and "MPR" in words_in(header, "ImageType")
+
+
 def _by_type(series: DicomSeries, named: str | None) -> str | None:
     kinds, header = set(series.unsorted[0].variant.image_type), series.header
     places = {tuple(item.position.round(1)) for item in series.unsorted}
@@ -63,11 +68,10 @@ def _by_type(series: DicomSeries, named: str | None) -> str | None:
         if named in ("dwi", "dsc"):
             return named
         return "dwi" if is_diffusion else "dsc" if "PERFUSION" in kinds else "other"
-    is_own_reformat = header.get("Manufacturer") == "BrainSeg" and "MPR" in kinds
     is_echo_planar = "EP" in words_in(header, "ScanningSequence")
     if named in ("dwi", "dsc") and "DERIVED" not in kinds:
         return None  # it may be too short, which reading it will say
-    return "other" if kinds & _NEVER_ANATOMY or is_own_reformat or is_echo_planar else None
+    return "other" if kinds & _NEVER_ANATOMY or is_own_reformat(header) or is_echo_planar else None
 
 
 def _by_timing(header: Dataset, echo_ms: float | None) -> str | None:

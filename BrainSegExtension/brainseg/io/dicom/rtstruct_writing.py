@@ -105,6 +105,11 @@ def write_rtstruct(
         for number, roi in enumerate(rois, 1):
             _add_roi(dataset, number, names.claim(_writable(roi.name, encodings)), roi)
             dataset.ROIContourSequence[-1].ContourSequence = _contours(roi, series, holes)
+        if record and record.findings:  # so that they reach whoever opens it in the planning system
+            review = " ".join(dict.fromkeys(finding.message for finding in record.findings))
+            dataset.StructureSetDescription = UniqueNames(1024, encode).claim(
+                _writable(review, encodings)
+            )
         if record:
             embed_record(dataset, record)
         save(dataset, path)

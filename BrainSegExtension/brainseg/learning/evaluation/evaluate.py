@@ -1,29 +1,45 @@
 """Hold models, or masks made earlier, against a cohort's contours."""
 
-import csv
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
 import SimpleITK as sitk
 
-from brainseg.anatomy.regions import Anatomy
-from brainseg.core.errors import BrainSegError, CannotJudgeError
+from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import Extras
-from brainseg.core.grids import Grid
-from brainseg.core.masks import cropped, keep_pieces, mask_on, pieces_of, volume_cm3
+from brainseg.core.masks import cropped, pieces_of, volume_cm3
 from brainseg.core.names import UniqueNames
+from brainseg.core.pass_limits import PassLimit
+from brainseg.core.settings import load_site
 from brainseg.core.sources import StrPath
-from brainseg.io.contours import read_contours, record_among
+from brainseg.core.structures import PAIRED_ORGANS, structure_for
 from brainseg.io.output_folder import replacing_folder
-from brainseg.io.scan import Scan, fingerprint, read_scans
+from brainseg.io.scan import Scan, fingerprint
+from brainseg.io.tables import as_written
+from brainseg.learning.evaluation.candidates import (
+    Candidate,
+    Drawn,
+    drawn_by,
+    keep_drawn_side,
+    results_by_image,
+    trained_on,
+)
+from brainseg.learning.evaluation.earlier import Earlier, read_earlier
 from brainseg.learning.evaluation.metrics import compare
 from brainseg.learning.evaluation.page import write_evaluation
 from brainseg.learning.evaluation.scores import REFERENCE, Evaluation, Score
-from brainseg.learning.truth import Raters, head_in, is_paired, majority, rater_masks, undrawn_side
+from brainseg.learning.truth import (
+    Raters,
+    head_in,
+    is_paired,
+    majority,
+    rater_masks,
+    reference_scan,
+)
 from brainseg.networks.device import Runner, choose_device
 from brainseg.reports.html import Markup, joined, swatch, tag
 from brainseg.reports.pictures import Outline, three_planes, width_for
@@ -33,24 +49,23 @@ from brainseg.tasks.task import Task
 from brainseg.workflows.batch import result_folders
 from brainseg.workflows.cases.case import Case, Cohort, Picks, listed
 from brainseg.workflows.cases.find import find_cohort
-from brainseg.workflows.segmenting import segment
 
-SPLIT_FILE = "split.csv"
 _PICTURED = 3
 _TRUE_COLOUR, _DRAWN_COLOUR = (60, 220, 90), (255, 70, 60)
-_NO_PICKS = Picks()
+_NO_PICKS, _NO_EXTRAS = Picks(), Extras()
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """`folder` is one for all cases, or one for each by its name."""
+class Terms:
+    """How the contours are judged."""
 
-    title: str
-    folder: Path | Mapping[str, Path]
-    is_result: bool = False
+    tolerance_mm: float = 1.0
+    limits: Sequence[PassLimit] = ()
+    earlier: Earlier | None = None
+    extras: Extras = _NO_EXTRAS
 
-    def folder_for(self, case: Case) -> Path:
-        return self.folder if isinstance(self.folder, Path) else self.folder[case.name]
+
+_USUAL_TERMS = Terms()
 
 
 def evaluate(
@@ -62,6 +77,9 @@ def evaluate(
     results: Sequence[StrPath] = (),
     split: str | None = None,
     tolerance_mm: float = 1.0,
+    limits: Sequence[PassLimit] = (),
+    earlier: StrPath | None = None,
+    extras: Extras = _NO_EXTRAS,
     picks: Picks = _NO_PICKS,
     device: str = "auto",
     report: Callable[[str], None] | None = None,
@@ -73,9 +91,12 @@ def evaluate(
         data: A folder of cases, DICOM exports, a BraTS or nnU-Net folder, or a CSV manifest.
         out: The folder for the tables and the page. Without it, nothing is written.
         models: Model folders, or "bundled", which is the default.
-        results: Folders that `segment_cohort` wrote.
+        results: Folders that `segment_cohort` or a node wrote.
         split: Only the cases of this split of a manifest.
-        tolerance_mm: The tolerance of the surface Dice.
+        tolerance_mm: The tolerance of the surface Dice and the added path.
+        limits: Pass limits, besides the site's for this task.
+        earlier: An earlier evaluation's folder. Only its cases are taken, and compared with it.
+        extras: The preset and the margins by which the cohort's targets were drawn.
         picks: How to find the series and contours.
         device: "auto", "cpu", "cuda" or "mps".
         report: Is told how far it has come.
@@ -98,14 +119,27 @@ def evaluate(
         candidates.append(
             Candidate(titles.claim("bundled" if model == "bundled" else named.name), folder)
         )
-    cohort = find_cohort(declared, data, picks)
+    site, before = load_site(), read_earlier(Path(earlier)) if earlier else None
+    for named_task in site.limits:
+        get_task(named_task)
+    limits = [*site.limits.get(declared.key, []), *limits]
+    limits = [replace(limit, structure=site.key_named(limit.structure)) for limit in limits]
+    extras = declared.checked_extras(extras)
+    cohort = find_cohort(declared, data, replace(picks, with_plan=True))
     for root in map(Path, results):
         folders = result_folders(cohort.cases, root)
-        if not any(folder.exists() for folder in folders.values()):
+        is_named = any(folder.exists() for folder in folders.values())
+        by_image = results_by_image(root) if root.is_dir() and not is_named else {}
+        if not (is_named or by_image):
             raise BrainSegError(f"{root} has no folder for any of the cases.")
-        candidates.append(Candidate(titles.claim(root.resolve().name), folders, is_result=True))
+        candidates.append(Candidate(titles.claim(root.resolve().name), folders, True, by_image))
     cohort.cases = [case for case in cohort.cases if split in (None, case.split)]
-    return evaluate_cases(declared, cohort, candidates, out, tolerance_mm, device, report)
+    if before:
+        cohort.cases = [case for case in cohort.cases if before.has_case(case.name)]
+        gone = before.cases - {str(as_written(case.name)) for case in cohort.cases}
+        cohort.problems += [(name, "It is no longer in the cohort.") for name in sorted(gone)]
+    terms = Terms(tolerance_mm, limits, before, extras)
+    return evaluate_cases(declared, cohort, candidates, out, terms, device, report)
 
 
 def evaluate_cases(
@@ -113,31 +147,51 @@ def evaluate_cases(
     cohort: Cohort,
     candidates: list[Candidate],
     out: StrPath | None,
-    tolerance_mm: float = 1.0,
+    terms: Terms = _USUAL_TERMS,
     device: str = "auto",
     report: Callable[[str], None] | None = None,
 ) -> Evaluation:
-    evaluation = Evaluation([each.title for each in candidates], problems=list(cohort.problems))
+    evaluation = Evaluation(
+        [each.title for each in candidates],
+        problems=list(cohort.problems),
+        drafts=[each.title for each in candidates if each.is_result],
+        tolerance_mm=terms.tolerance_mm,
+    )
+    extras, seen = terms.extras, set[str]()
+    if not extras.targets:
+        extras = replace(extras, targets=next(iter(task.presets), None))
     worst: dict[tuple[str, str], list[tuple[float, Markup]]] = defaultdict(list)
     run, taught = Runner(choose_device(device)), defaultdict[str, int](int)
     with nullcontext() if out is None else replacing_folder(Path(out), "evaluate") as folder:
         for number, case in enumerate(cohort.cases, 1):
             try:
-                t1c = read_scans({"t1c": case.images["t1c"]}, {})["t1c"]
+                t1c = reference_scan(task, case)
                 if not (raters := rater_masks(case, t1c, run)):
                     raise BrainSegError("Nothing is drawn in it.")
-                drawn = {c.title: _masks_of(c, task, case, t1c, device) for c in candidates}
-                for key in (key for key in raters if is_paired(task, key)):
-                    _keep_drawn_side(key, majority(raters[key]), drawn, head_in(t1c, run))
+                drawn = {
+                    c.title: drawn_by(c, task, case, t1c, raters, extras, device)
+                    for c in candidates
+                }
+                for key in (key for key in raters if is_paired(task, key) or key in PAIRED_ORGANS):
+                    for one in drawn.values():
+                        keep_drawn_side(key, majority(raters[key]), one, head_in(t1c, run))
             except BrainSegError as error:
                 evaluation.problems.append((case.name, str(error)))
                 continue
-            for score, mask, truth in _scores(case, raters, drawn, tolerance_mm):
+            seen |= raters.keys()
+            for title, one in drawn.items():
+                networks = [*one.record.drafters, *one.record.models] if one.record else []
+                known = evaluation.checksums.setdefault(title, {})
+                for network in (n for n in networks if n.weights_sha256 not in known.values()):
+                    known[network.name + " (another)" * (network.name in known)] = (
+                        network.weights_sha256
+                    )
+            for score, mask, truth in _scores(case, raters, drawn, terms.tolerance_mm):
                 evaluation.scores.append(score)
                 if score.against == REFERENCE and folder:
                     _keep_if_worst(worst[score.structure, score.compared], score, t1c, mask, truth)
             for each in candidates:
-                taught[each.title] += fingerprint(t1c.image) in _trained_on(each.folder_for(case))
+                taught[each.title] += fingerprint(t1c.image) in trained_on(each.folder_for(case))
             if report:
                 report(f"Evaluated {number} of {len(cohort.cases)} cases.")
         if not evaluation.scores:
@@ -150,52 +204,37 @@ def evaluate_cases(
             for title, count in taught.items()
             if count
         ]
+        evaluation.warnings += _notes(evaluation, seen, extras)
+        if unused := ", ".join(sorted(cohort.unused_rois)):
+            evaluation.warnings.append(f"ROIs that were not scored: {unused}. --roi can name them.")
+        evaluation.check(terms.limits)
         if folder:
             pictures: dict[str, list[Markup]] = defaultdict(list)
             for (key, _), kept in worst.items():
                 pictures[key] += [picture for _, picture in kept]
-            write_evaluation(evaluation, pictures, folder)
+            write_evaluation(evaluation, pictures, folder, terms.earlier)
     return evaluation
 
 
-_Drawn = tuple[dict[str, sitk.Image], str]
-
-
-def _masks_of(candidate: Candidate, task: Task, case: Case, t1c: Scan, device: str) -> _Drawn:
-    """Its masks, and why they are empty if it refused the case."""
-    folder, grid = candidate.folder_for(case), Grid.of(t1c.image)
-    if candidate.is_result:
-        if not folder.exists():
-            keys = [structure.key for structure in task.structures]
-            return dict.fromkeys(keys, grid.blank()), "There is no result for this case."
-        masks, own = read_contours(folder), fingerprint(t1c.image)
-        if (record := record_among(masks)) and record.t1c_fingerprint not in (None, own):
-            raise BrainSegError(f"The result in {folder} is of another image.")
-        return {key: mask_on(grid, mask.image, key) for key, mask in masks.items()}, ""
-    card = card_for(task, folder)
-    try:
-        inputs, extras = case.inputs_for(task, card.inputs), Extras(dates_confirmed=True)
-        result = segment(
-            task.key, inputs, model=folder, device=device, operated=case.operated, extras=extras
+def _notes(evaluation: Evaluation, seen: set[str], extras: Extras) -> Iterator[str]:
+    scored = evaluation.by_structure().keys()
+    if unscored := sorted(seen - scored):
+        yield f"Not scored, as nothing evaluated here draws them: {', '.join(unscored)}."
+    made_here = len(evaluation.drafts) < len(evaluation.models)
+    if (
+        (preset := extras.preset)
+        and made_here
+        and any(structure_for(k).role == "target" for k in scored)
+    ):
+        yield (
+            f"Targets were made by {preset.title}, with a CTV margin of "
+            f"{preset.ctv_margin_mm:g} mm and a PTV margin of {preset.ptv_margin_mm:g} mm. "
+            "--targets and the margins change that."
         )
-        return result.masks, ""
-    except CannotJudgeError as error:
-        by_rule = [key for key in ("p", "q") if key in task.sequences and key in case.available]
-        return dict.fromkeys([*card.outputs, *by_rule], grid.blank()), str(error)
-
-
-def _keep_drawn_side(key: str, truth: sitk.Image, drawn: dict[str, _Drawn], head: Anatomy) -> None:
-    left_out = {1: "left", -1: "right"}.get(int(undrawn_side(truth, head)))
-    for masks, _ in drawn.values():
-        if key in masks:
-            both = sitk.Cast(masks[key], sitk.sitkFloat32)
-            masks[key] = (
-                keep_pieces(both, lambda part, _: head.side_of(part.centre) != left_out) > 0
-            )
 
 
 def _scores(
-    case: Case, raters: dict[str, Raters], drawn: dict[str, _Drawn], tolerance_mm: float
+    case: Case, raters: dict[str, Raters], drawn: dict[str, Drawn], tolerance_mm: float
 ) -> list[tuple[Score, sitk.Image, sitk.Image]]:
     scores = []
     for key, each in raters.items():
@@ -206,10 +245,10 @@ def _scores(
         }
         truths = {REFERENCE: majority(each)} | several
         pairs = [
-            (title, masks[key], name, refusal)
-            for title, (masks, refusal) in drawn.items()
+            (title, one.masks[key], name, one.refusals.get(key, ""))
+            for title, one in drawn.items()
             for name in truths
-            if key in masks
+            if key in one.masks
         ]
         pairs += [
             (first, several[first], second, "")
@@ -234,17 +273,8 @@ def _keep_if_worst(
     legend = (swatch(_TRUE_COLOUR, "reference "), swatch(_DRAWN_COLOUR, score.compared))
     caption = tag("p", tag("b", score.case), f", Dice {dice:.2f}: ", *legend)
     planes = three_planes(
-        {"T1c": [t1c.image]}, outlines, lesion.centre, width_for(lesion.volume_cm3)
+        {"MR": [t1c.image]}, outlines, lesion.centre, width_for(lesion.volume_cm3)
     )
     kept[:] = sorted([*kept, (dice, joined([caption, planes]))], key=lambda pair: pair[0])[
         :_PICTURED
     ]
-
-
-def _trained_on(model: Path) -> set[str]:
-    """The fingerprints of its training images, if the model still lies in its run's folder."""
-    path = model.parent / SPLIT_FILE
-    if not path.exists():
-        return set()
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        return {row.get("image", "") for row in csv.DictReader(file) if row.get("split") == "train"}

@@ -6,9 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from brainseg.core.grids import Grid, Mask, resample
 from brainseg.core.masks import cropped, volume_cm3
+from brainseg.core.polygons import Loop
+from brainseg.core.smooth_outlines import smooth_loops
+
+_STEP_MM = 0.25
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Metrics:
     lesions_found: int
     lesions_missed: int
     false_lesions: int
+    added_path_mm: float
 
 
 def dice(first: sitk.Image, second: sitk.Image) -> float:
@@ -37,7 +43,7 @@ def compare(mask: sitk.Image, reference: sitk.Image, tolerance_mm: float = 1.0) 
     """Two empty masks agree perfectly. From one empty mask, every distance is infinite."""
     volume, true_volume = volume_cm3(mask), volume_cm3(reference)
     if not (volume or true_volume):
-        return Metrics(1.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0, 0, 0)
+        return Metrics(1.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0, 0, 0, 0.0)
     box = Grid.of(cropped((mask != 0) | (reference != 0)))
     drawn, true = (
         np.pad(sitk.GetArrayFromImage(resample(image, box, sitk.sitkNearestNeighbor)) != 0, 1)
@@ -59,7 +65,34 @@ def compare(mask: sitk.Image, reference: sitk.Image, tolerance_mm: float = 1.0) 
         float(2 * (drawn & true).sum() / (drawn.sum() + true.sum())),
         *(hd95, assd, surface_dice, volume, true_volume, volume - true_volume, error, abs(error)),
         *(found, missed, false),
+        added_path_mm(drawn, true, box.spacing[:2], tolerance_mm),
     )
+
+
+def added_path_mm(drawn: Mask, true: Mask, pixel_mm: list[float], tolerance_mm: float) -> float:
+    """The length of the reference's contours that lie, in their slice, off the mask's contours."""
+    total = 0.0
+    for own, wanted in zip(drawn, true, strict=True):
+        if wanted.any() and not np.array_equal(own, wanted):
+            middles, lengths = _steps_along(wanted, pixel_mm)
+            if own.any():
+                apart = KDTree(_steps_along(own, pixel_mm)[0]).query(middles)[0]
+                lengths = lengths[apart > max(tolerance_mm, _STEP_MM)]
+            total += float(lengths.sum())
+    return total
+
+
+def _steps_along(plane: Mask, pixel_mm: list[float]) -> tuple[Loop, Loop]:
+    """The middle and the length of each short step along a slice's contours."""
+    middles, lengths = [], []
+    for loop in smooth_loops(plane, keyholes=False):
+        closed = np.vstack([loop, loop[:1]]) * pixel_mm
+        along = np.r_[0, np.linalg.norm(np.diff(closed, axis=0), axis=1).cumsum()]
+        count = math.ceil(along[-1] / _STEP_MM)
+        places = (np.arange(count) + 0.5) * along[-1] / count
+        middles.append(np.column_stack([np.interp(places, along, axis) for axis in closed.T]))
+        lengths.append(np.full(count, along[-1] / count))
+    return np.concatenate(middles), np.concatenate(lengths)
 
 
 def _touched(mask: Mask, by: Mask) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""An evaluation as two CSV files and one page."""
+"""An evaluation as its tables and one page."""
 
 import math
 import statistics
@@ -9,18 +9,22 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 
+from brainseg.core.structures import structure_for
 from brainseg.io.tables import write_csv
+from brainseg.learning.evaluation.commissioning import changes_since, edits, opening, write_summary
+from brainseg.learning.evaluation.earlier import METRICS_FILE, Earlier
 from brainseg.learning.evaluation.metrics import Metrics
 from brainseg.learning.evaluation.scores import Evaluation, Score, grouped, values_of, with_a_lesion
 from brainseg.learning.evaluation.significance import Test, statistical_tests
 from brainseg.reports.charts import chart
-from brainseg.reports.html import Markup, bullets, table, tag, write_page
+from brainseg.reports.html import Markup, table, tag, write_page
 
 _TITLES = {
     "dice": "Dice",
     "surface_dice": "Surface Dice",
     "hd95_mm": "HD95, mm",
     "assd_mm": "ASSD, mm",
+    "added_path_mm": "Added path, mm",
     "volume_error_percent": "Volume error, %",
     "absolute_volume_error_percent": "Absolute, %",
 }
@@ -32,27 +36,43 @@ def _stratum(score: Score) -> str:
     return next(name for name, top in _STRATA.items() if volume < top) if volume else "none"
 
 
-def write_evaluation(evaluation: Evaluation, worst: dict[str, list[Markup]], folder: Path) -> None:
+def write_evaluation(
+    evaluation: Evaluation, worst: dict[str, list[Markup]], folder: Path, earlier: Earlier | None
+) -> None:
     about = ("case", "group", "structure", "compared", "against")
+    *figures, newest = (
+        field.name for field in fields(Metrics)
+    )  # released columns keep their place
     write_csv(
-        folder / "metrics.csv",
-        [*about, *(field.name for field in fields(Metrics)), "size", "refusal"],
+        folder / METRICS_FILE,
+        [*about, *figures, "size", "refusal", newest],
         (
-            [*(getattr(s, name) for name in about), *astuple(s.metrics), _stratum(s), s.refusal]
+            [
+                *(getattr(s, name) for name in about),
+                *astuple(s.metrics)[:-1],
+                _stratum(s),
+                s.refusal,
+                s.metrics.added_path_mm,
+            ]
             for s in evaluation.scores
         ),
     )
     tests = statistical_tests(evaluation)
     write_csv(folder / "tests.csv", [field.name for field in fields(Test)], map(astuple, tests))
     reading = (
-        f"Cases: {len({score.case for score in evaluation.scores})}. Figures are medians unless "
-        "marked, over the cases in which either contour is there. A refusal counts as an empty "
-        "mask."
+        "Figures are medians unless marked, over the cases in which either contour is there. A "
+        f"refusal counts as an empty mask. The tolerance is {evaluation.tolerance_mm:g} mm."
     )
-    parts = [tag("p", reading), bullets(evaluation.warnings)]
+    write_summary(evaluation, folder)
+    changes = changes_since(evaluation, earlier) if earlier else ()
+    parts = [*opening(evaluation), *changes, *edits(evaluation), tag("p", reading)]
     for key, scores in evaluation.by_structure().items():
         own_tests = [test for test in tests if test.structure == key]
-        parts += [tag("h2", key), *_figures(scores, evaluation.models), *_tests(own_tests)]
+        parts += [
+            tag("h2", structure_for(key).title),
+            *_figures(scores, evaluation.models),
+            *_tests(own_tests),
+        ]
         parts += [tag("h3", "Worst cases"), *worst[key]] if worst.get(key) else []
     refusals = dict.fromkeys(
         (s.case, s.compared, s.refusal) for s in evaluation.scores if s.refusal
@@ -77,7 +97,7 @@ def _figures(scores: list[Score], models: list[str]) -> Iterator[Markup]:
         for model in models
         if (each := [s for s in pairings.get(model, []) if _stratum(s) == size])
     ]
-    if strata:
+    if len(strata) > len(models):
         yield from (tag("h3", "By size"), table(strata, ("", *header)))
 
 

@@ -10,7 +10,8 @@ from brainseg.core.errors import BrainSegError
 from brainseg.core.sources import StrPath
 from brainseg.io.output_folder import claim_run_folder
 from brainseg.io.tables import write_csv
-from brainseg.learning.evaluation.evaluate import SPLIT_FILE, Candidate, evaluate_cases
+from brainseg.learning.evaluation.candidates import SPLIT_FILE, Candidate
+from brainseg.learning.evaluation.evaluate import evaluate_cases
 from brainseg.learning.training.check import Report, checked_cases
 from brainseg.learning.training.checkpoint import CHECKPOINT_FILE, Progress
 from brainseg.learning.training.design import Design, design_of, merge_members

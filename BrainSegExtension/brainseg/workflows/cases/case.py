@@ -90,6 +90,7 @@ class Cohort:
     cases: list[Case] = field(default_factory=list)
     problems: list[tuple[str, str]] = field(default_factory=list)
     """The name of each case that cannot be used, and why."""
+    unused_rois: set[str] = field(default_factory=set)
     declares_structures: bool = False
     """Its structures are named once for all cases, so that no name can be a patient's."""
 
@@ -104,6 +105,7 @@ class Picks:
         labels: The numbers that make each structure in a label map.
         elsewhere: Sequences that the user gives by themselves, and that are not looked for.
         operated: Whether there was a resection, for each case whose manifest row does not say.
+        with_plan: Also takes the ROIs that are named as organs at risk or targets.
 
     Example:
         >>> brainseg.Picks(series={"t1c": "*mprage*"}, rois={"schwannoma": "GTV*,TV"})
@@ -114,6 +116,7 @@ class Picks:
     labels: Mapping[str, Sequence[int]] = field(default_factory=dict)
     elsewhere: Collection[str] = ()
     operated: bool | None = None
+    with_plan: bool = False
 
     def wanted_by(self, task: Task) -> list[str]:
         """The sequences to look for."""

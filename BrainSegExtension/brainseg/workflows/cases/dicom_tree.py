@@ -11,7 +11,12 @@ from brainseg.io.dicom.patients import patient_key
 from brainseg.io.scan import Scan
 from brainseg.tasks.task import Task
 from brainseg.workflows.cases.case import Case, Cohort, Picks, Source
-from brainseg.workflows.cases.structure_sets import StructureSet, drawings_in, read_structure_set
+from brainseg.workflows.cases.structure_sets import (
+    StructureSet,
+    drawings_in,
+    read_structure_set,
+    unused_rois,
+)
 from brainseg.workflows.exam_series import choose_sequences, mr_volumes, runner_on
 
 _Patient = tuple[str, str]
@@ -62,6 +67,7 @@ def dicom_cohort(
                     case, t1c = _with_images(task, case, sets[patient], picks)
                     mine = _sets_of(t1c, study, len(exams) == 1, everything, sets[patient])
                     case = replace(case, drawings=drawings_in(task, mine, picks))
+                    cohort.unused_rois |= unused_rois((found for found, _ in mine), case.drawings)
                 cohort.cases.append(case)
             except BrainSegError as error:
                 cohort.problems.append((name, str(error)))

@@ -11,6 +11,7 @@ from brainseg.core.extras import Extras
 from brainseg.core.sources import StrPath
 from brainseg.io.archives import unpacked
 from brainseg.io.dicom.folder import find_series
+from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.scan import Source as AnySource
 from brainseg.tasks.model_choice import card_for, model_folder
 from brainseg.tasks.task import Task
@@ -66,7 +67,22 @@ def case_inputs(
     """What the task or a model takes of a case. DICOM series are chosen by their pixels."""
     if not case.exam:
         return dict(case.inputs_for(task, model_inputs))
-    names, volumes = picks.wanted_by(task), mr_volumes(find_series(case.exam))
+    return series_inputs(
+        task, mr_volumes(find_series(case.exam)), model_inputs, picks, device, extras
+    )
+
+
+def series_inputs(
+    task: Task,
+    volumes: list[DicomSeries],
+    model_inputs: Sequence[str],
+    picks: Picks,
+    device: str,
+    extras: Extras,
+) -> dict[str, AnySource]:
+    if not volumes:
+        raise BrainSegError("The exam has no MR series of three slices or more.")
+    names = picks.wanted_by(task)
     run = runner_on(device) if len(volumes) > 1 else None
     chosen = choose_sequences(
         task, volumes, names, task.needed_among(names), picks.series, run, extras.contrast_confirmed

@@ -1,11 +1,13 @@
 """Which ROIs of an RTSTRUCT, or segments of a SEG, are which structures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from brainseg.core.errors import BrainSegError
+from brainseg.core.names import matches
+from brainseg.core.settings import load_site
+from brainseg.core.structures import PAIRED_ORGANS, structure_for
 from brainseg.io.dicom.contour_files import contour_file_at
 from brainseg.io.dicom.objects import MANUFACTURER
 from brainseg.io.dicom.patients import patient_key
@@ -41,14 +43,15 @@ def read_structure_set(path: Path) -> StructureSet | None:
     )
 
 
-def matches(name: str, pattern: str) -> bool:
-    return fnmatchcase(name.strip().casefold(), pattern.strip().casefold().replace("[", "[[]"))
-
-
 def first_matching(names: Sequence[str], patterns: str) -> list[str]:
     """The names that fit the first pattern that any fits. Patterns are apart by commas."""
     named = ([name for name in names if matches(name, one)] for one in patterns.split(",") if one)
     return next(filter(None, named), [])
+
+
+def unused_rois(sets: Iterable[StructureSet], drawings: Mapping[str, list[Drawing]]) -> set[str]:
+    used = {roi for each in drawings.values() for drawing in each for roi in drawing.rois}
+    return {name for found in sets for name in found.rois} - used
 
 
 def drawings_in(
@@ -67,6 +70,21 @@ def drawings_in(
                 rater = rater or (f"rater {number}" if len(sets) > 1 else "")
                 drawing = Drawing(found.path, rater, rois=tuple(rois), drawn_on=drawn_on)
                 drawings.setdefault(key, []).append(drawing)
+        taken = {
+            roi
+            for each in drawings.values()
+            for d in each
+            if d.path == found.path
+            for roi in d.rois
+        }
+        for name in (name for name in found.rois if picks.with_plan and name not in taken):
+            if (key := load_site().key_named(name)) and all(key != other for other, _ in chosen):
+                rater = f"rater {number}" if len(sets) > 1 else ""
+                is_known = key in PAIRED_ORGANS or structure_for(key).role in ("organ", "target")
+                if is_known:
+                    drawings.setdefault(key, []).append(
+                        Drawing(found.path, rater, rois=(name,), drawn_on=drawn_on)
+                    )
     if sets and not drawings:
         names = ", ".join(dict.fromkeys(name for found, _ in sets for name in found.rois))
         if not names:
