@@ -64,3 +64,10 @@ def dwi_nrrd(path):
 
 def tensor_nrrd(path):
     return nrrd(path, np.tile(TENSOR.ravel(), (8, 8, 6, 1)), "3D-matrix")
+
+
+def signals(p, q, b, vectors):
+    """(volume, z, y, x) from maps in 10⁻⁶ mm²/s, with every fibre running from front to back."""
+    mean, spread = p.clip(0) / 1e6 / np.sqrt(3), q.clip(0) / 1e6 / np.sqrt(6)
+    along = (3 * vectors[:, 1] ** 2 - 1)[:, None, None, None]
+    return 4e4 * np.sqrt(mean) * np.exp(-b[:, None, None, None] * (mean + spread * along))

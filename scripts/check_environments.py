@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
+from brainseg.core.extras import Thresholds
 from brainseg.io.image_file import read_image_file
 from brainseg.tasks.registry import get_task
 from BrainSegSlicer import messages, private_packages, protocol
@@ -75,6 +76,10 @@ def check_private(folder: Path) -> None:
         device="cpu",
         operated=None,
         contrast_confirmed=False,
+        files={},
+        thresholds=Thresholds(),
+        dates_confirmed=False,
+        patient_confirmed=False,
         dicom_file=None,
         own_to_lps=volume.to_lps.tolist(),
     )

@@ -31,9 +31,10 @@ def schwannoma_sample(pack: Pack) -> None:
     pack.scans = []
     shape = sorted(pack.shapes, key=lambda shape: abs(shape.volume_cm3 - 2))[4]
     tumours = [Tumour(shape, shape.volume_cm3)]
-    image, truth = simulate_exam(
+    exam = simulate_exam(
         pack, tumours, RandomSource((3, 8), pack.device), (0.9, 0.9, 1.2), (140, 120, 52)
     )
+    image, truth = exam.image, exam.mask
     save_sample("vs", {"t1c": image}, truth)
     task = get_task("vs")
     draw_icon(image, truth, task.structures[0], "VestibularSchwannoma", 34)

@@ -3,7 +3,8 @@
 import argparse
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import permutations, product
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from brainseg.io.image_file import read_image_file
 from brainseg.io.scan import read_scans
 from brainseg.learning.evaluation import simulated_cavities, simulated_organs, simulated_schwannomas
 from brainseg.learning.evaluation.metrics import compare, dice
+from brainseg.learning.evaluation.spoiling import spoiled_copies
 from brainseg.learning.evaluation.variations import VARIATIONS
 from brainseg.learning.simulation.heads import STORED_PASSAGE
 from brainseg.learning.simulation.pack import Pack
@@ -60,9 +62,21 @@ def real_schwannomas(data: Path, scratch: Path) -> None:
     for name, vary in VARIATIONS.items():
         varied, varied_truth = vary(image, truth)
         show(f"VS-SEG-001, {name}", "vs", {"t1c": varied}, {"schwannoma": varied_truth})
+    for name, spoiled in spoiled_copies(image):
+        show(f"VS-SEG-001, {name}", "vs", {"t1c": spoiled}, {"schwannoma": truth})
     show("ReMIND-022", "vs", {"t1c": unpacked(data, NO_SCHWANNOMA_EXAM, scratch)}, {})
     for path in sorted(data.glob("heads/ixi-test/*/t1.nii.gz")):
         show(path.parent.name, "vs", {"t1c": path}, {})
+
+
+def real_t2_schwannomas(data: Path, _: Path) -> None:
+    image, truth = (
+        read_image_file(data / f"schwannoma/test/VS-SEG-095-{part}.nii.gz")
+        for part in ("t2", "tumour")
+    )
+    for name, vary in VARIATIONS.items():
+        varied, varied_truth = vary(image, truth)
+        show(f"VS-SEG-095, {name}", "vs", {"t2": varied}, {"schwannoma": varied_truth})
 
 
 def axis_orders(data: Path, scratch: Path) -> None:
@@ -77,25 +91,51 @@ def axis_orders(data: Path, scratch: Path) -> None:
     print(f"{len(scores)} axis orders: lowest Dice {min(scores):.4f}, sides {sides}")
 
 
-def simulated_schwannoma_scores(pack: Pack) -> None:
+def simulated_schwannoma_scores(pack: Pack, sequence: str) -> None:
     """A refusal counts as a miss where there is a tumour."""
     scores, refused, marked = (
         defaultdict(list),
         defaultdict[str, int](int),
         defaultdict[str, int](int),
     )
-    for group, image, truth in simulated_schwannomas.simulated_exams(pack):
-        result = attempt("vs", {"t1c": image})
+    missed_cm3 = []
+    for group, exam in simulated_schwannomas.simulated_exams(pack, sequence == "t2"):
+        result, truth = attempt("vs", {sequence: exam.image}), exam.mask
         refused[group.name] += isinstance(result, str)
         mask = truth * 0 if isinstance(result, str) else result.masks["schwannoma"]
         marked[group.name] += volume_cm3(mask) > 0
         scores[group.name].append(dice(mask, truth))
+        if volume_cm3(truth) > 0.05:
+            missed_cm3.append(0 if scores[group.name][-1] else round(volume_cm3(truth), 2))
+    print(f"Of {len(missed_cm3)} over 0.05 cm³, these were missed:", [*filter(None, missed_cm3)])
     for name, values in scores.items():
         print(
             f"{name}: {len(values)} exams, {marked[name]} with a contour, {refused[name]} refused, "
             f"{np.count_nonzero(values)} right; Dice mean {np.mean(values):.3f}, median "
             f"{np.median(values):.3f}"
         )
+
+
+def simulated_measure_scores(pack: Pack) -> None:
+    rows = []
+    for exam in simulated_schwannomas.measured_exams(pack):
+        result, true = attempt("vs", {"t1c": exam.image}), exam.true_measures()
+        if isinstance(result, str) or not result.found:
+            print("Not drawn:", true)
+            continue
+        one = result.lesions["schwannoma"][0]
+        found = (one.extrameatal_volume_cm3, one.extrameatal_diameter_mm, one.koos_grade)
+        print(np.round(true, 2), found, one.brainstem_distance_mm, flush=True)
+        rows.append((true, found))
+    truths, founds = np.array(rows, float).swapaxes(0, 1)
+    errors, out = np.abs(founds - truths), truths[:, 2] > 1
+    volumes, diameters = errors[out, 0] / truths[out, 0], errors[out, 1]
+    print(
+        f"{len(rows)} tumours: Koos exact in {(errors[:, 2] == 0).sum()}, off by two or more in "
+        f"{(errors[:, 2] > 1).sum()}. Of {out.sum()} beyond the canal: diameter within 1 mm in "
+        f"{(diameters <= 1).sum()} (median {np.median(diameters):.1f} mm), volume within 10% in "
+        f"{(volumes <= 0.1).sum()} (median {np.median(volumes):.0%})."
+    )
 
 
 def simulated_cavity_scores(pack: Pack) -> None:
@@ -164,10 +204,13 @@ def simulated_organ_scores(pack: Pack) -> None:
 REAL = {
     "organs": real_organs,
     "vs": real_schwannomas,
+    "vs-t2": real_t2_schwannomas,
     "axis-orders": axis_orders,
 }
-SIMULATED = {
-    "vs": simulated_schwannoma_scores,
+SIMULATED: dict[str, Callable[[Pack], None]] = {
+    "vs": partial(simulated_schwannoma_scores, sequence="t1c"),
+    "vs-t2": partial(simulated_schwannoma_scores, sequence="t2"),
+    "vs-measures": simulated_measure_scores,
     "cavity": simulated_cavity_scores,
     "organs": simulated_organ_scores,
 }

@@ -1,6 +1,7 @@
 """The part of a module's logic that corrects a draft: clicks, whole lesions, undo and redo."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 import slicer
@@ -13,7 +14,7 @@ from brainseg.core.record import Lesion
 from BrainSegSlicer import drafts, outlines, records, segments, volumes
 from BrainSegSlicer.click_history import ClickHistory
 from BrainSegSlicer.dependencies import ensure_packages
-from BrainSegSlicer.protocol import FollowClicks, Masks, Relabel
+from BrainSegSlicer.protocol import Draft, FollowClicks, Masks, Relabel, Request, Rethreshold
 from BrainSegSlicer.segments import Placement
 from BrainSegSlicer.state import TaskState
 from BrainSegSlicer.volumes import Node
@@ -88,34 +89,55 @@ class ClickLogic(TaskState):
     def _submit_clicks(self, stroke: list[Click]) -> Job:
         node, sources = self._result()
         ensure_packages()
-        worker, exam_id = shared_worker(), drafts.exam_id_of(node)
-        worker.start()
-        needed = (
-            sources.keys() & {"t1c", "t1", "t2", "flair"} if worker.kept_exam != exam_id else ()
-        )
         masks, history = self._noticed_masks(node), self._history(node)
         request = FollowClicks(
             record=records.record_of(node),
-            exam_id=exam_id,
-            volumes={
-                name: volumes.world_voxels(sources[name]) for name in sources if name in needed
-            },
+            exam_id=drafts.exam_id_of(node),
+            volumes=_volumes_unless_kept(node, sources),
             device=self.options.device,
             masks=masks,
             painted=history.painted,
             stroke=stroke,
             earlier=history.clicks,
         )
-        apply = self._applying(node, stroke)
+        return _submit_on_exam(request, self._applying(node, stroke))
 
-        def finish(answer: Masks) -> list[str]:
-            worker.kept_exam = exam_id
-            return apply(answer)
+    def applyThresholds(self) -> Job:
+        """Draw p and q again by the options' thresholds, around the core as it stands."""
+        node, sources = self._result()
+        recorded, state = records.record_of(node).structures, outlines.state_of(node, self.task)
+        by_rule = [key for key, each in recorded.items() if each.method == "rule-based"]
+        if not (by_rule and sources.keys() >= {"p", "q"} and state.keys() >= {"core", "flair"}):
+            raise BrainSegError(
+                "This draft has no p and q regions by the rule, or lacks their maps."
+            )
+        if any(
+            recorded[key].drawn_by != "rule" or recorded[key].checksum != state.get(key)
+            for key in by_rule
+        ):
+            raise BrainSegError(
+                "p or q has been edited, and new thresholds would discard that. They will count "
+                "at the next click on Segment."
+            )
+        ensure_packages()
+        request = Rethreshold(
+            record=records.record_of(node),
+            exam_id=drafts.exam_id_of(node),
+            volumes=_volumes_unless_kept(node, sources),
+            device=self.options.device,
+            masks=self._noticed_masks(node),
+            thresholds=self.options.thresholds,
+        )
 
-        job = worker.submit(request, finish)
-        if needed:
-            worker.kept_exam = None
-        return job
+        def finish(answer: Draft) -> Node:
+            outlines.check_unchanged(node, self.task, state)
+            self._write(node, answer.masks)
+            records.set_record(node, answer.record)
+            # No earlier click may bring back a region of other thresholds.
+            _histories.pop(node, None)
+            return node
+
+        return _submit_on_exam(request, finish)
 
     def _applying(self, node: Node, stroke: list[Click]) -> Callable[[Masks], list[str]]:
         """What takes an answer into the draft, and returns the keys that it changed."""
@@ -167,3 +189,25 @@ class ClickLogic(TaskState):
             assert place
             _histories[node] = ClickHistory(place, self._masks(node))
         return _histories[node]
+
+
+def _volumes_unless_kept(node: Node, sources: Mapping[str, Node]) -> dict[str, Voxels]:
+    shared_worker().start()
+    if shared_worker().kept_exam == drafts.exam_id_of(node):
+        return {}
+    names = [name for name in sources if name not in ("dwi", "p", "q")]
+    names += ["p", "q"] * (sources.keys() >= {"p", "q"})
+    return {name: volumes.world_voxels(sources[name]) for name in names}
+
+
+def _submit_on_exam(request: FollowClicks | Rethreshold, apply: Callable[[Any], object]) -> Job:
+    worker = shared_worker()
+
+    def finish(answer: object) -> object:
+        worker.kept_exam = request.exam_id
+        return apply(answer)
+
+    job = worker.submit(cast(Request[object], request), finish)
+    if request.volumes:
+        worker.kept_exam = None
+    return job

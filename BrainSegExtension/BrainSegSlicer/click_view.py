@@ -108,7 +108,7 @@ class ClickView:
         self._remove_markup()
         if not (self._ui.addButton.checked or self._ui.removeButton.checked):
             return
-        if drafts.source_volume(self._draft, self._logic.task.sequences[0]):
+        if drafts.source_volume(self._draft, drafts.reference_name(self._draft)):
             self._views = views.show_for_clicks(self._draft, self._logic.task)
         scene, kind = slicer.mrmlScene, _LINE if self._ui.lineCheckBox.checked else _POINTS
         self._markup = markup = scene.AddNewNodeByClass(kind, "BrainSeg click")

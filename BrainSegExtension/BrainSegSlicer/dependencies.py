@@ -17,7 +17,12 @@ from BrainSegSlicer import private_packages
 
 # Slicer does not run on these, and PyTorch's installer needs its own versions of them.
 _INSTALLER_TOOLS = {"pip", "setuptools", "wheel"}
-_VERSIONS = {"safetensors": ">=0.4", "pynetdicom": ">=3,<4", "nnunetv2": ">=2.5"}
+_VERSIONS = {
+    "safetensors": ">=0.4",
+    "pynetdicom": ">=3,<4",
+    "nnunetv2": ">=2.5",
+    "dcm2niix": ">=1.0.20250506",
+}
 
 
 def private_folder() -> Path | None:
@@ -29,7 +34,9 @@ def private_folder() -> Path | None:
 
 def missing_packages(*more: str) -> list[str]:
     if folder := private_folder():
-        return [] if folder.is_dir() else ["torch", "numpy", "safetensors", "pynetdicom"]
+        return (
+            [] if folder.is_dir() else ["torch", "numpy", "safetensors", "pynetdicom", "dcm2niix"]
+        )
     return [name for name in ("torch", "safetensors", *more) if find_spec(name) is None]
 
 

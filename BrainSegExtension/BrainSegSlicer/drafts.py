@@ -17,6 +17,7 @@ from BrainSegSlicer.volumes import Node
 
 _EXAM_ID = "BrainSeg.ExamId"
 _VOLUME_LATTICE = "BrainSeg.VolumeLattice"
+_REFERENCE = "BrainSeg.Reference"
 TASK_ATTRIBUTE = "BrainSeg.Task"
 
 
@@ -24,14 +25,17 @@ def create_draft(
     task: Task, sources: dict[str, Node], placement: Placement, answer: Draft, exam_id: str
 ) -> Node:
     """Always a new node, so that an earlier one keeps its edits."""
-    reference = sources[task.sequences[0]]
+    reference = sources[task.reference_among(sources)]
     scene = slicer.mrmlScene
     name = scene.GenerateUniqueName(f"{reference.GetName()} draft")
     node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
     node.CreateDefaultDisplayNodes()
     node.SetAttribute(_EXAM_ID, exam_id)
+    node.SetAttribute(_REFERENCE, task.reference_among(sources))
     maps = {
-        name: volumes.add_volume(voxels, f"Aligned {title_of(name)}", reference)
+        name: volumes.add_volume(
+            voxels, title_of(name) if "percent" in name else f"Aligned {title_of(name)}", reference
+        )
         for name, voxels in answer.maps.items()
     }
     for sequence, volume in (sources | maps).items():
@@ -61,6 +65,15 @@ def source_volume(node: Node, sequence: str) -> Node | None:
     return node.GetNodeReference(_source_role(sequence))
 
 
+def reference_name(node: Node) -> str:
+    """The sequence that it was drawn on. Scenes of earlier releases have only the T1c."""
+    return str(node.GetAttribute(_REFERENCE) or "t1c")
+
+
+def reference_volume(node: Node, task: Task) -> Node:
+    return source_volumes(node, task)[reference_name(node)]
+
+
 def _source_role(sequence: str) -> str:
     return f"BrainSegSource_{sequence}"
 
@@ -68,7 +81,7 @@ def _source_role(sequence: str) -> str:
 def source_volumes(node: Node, task: Task) -> dict[str, Node]:
     """The volumes that this segmentation was drawn on, whatever the panel shows now."""
     found = {name: source_volume(node, name) for name in task.sequences}
-    if not found[task.sequences[0]]:
+    if not found[reference_name(node)]:
         raise BrainSegError(
             f'The volume that "{node.GetName()}" was drawn on is no longer in the scene.'
         )

@@ -9,7 +9,7 @@ import slicer
 from brainseg.core.dates import date_in
 from brainseg.core.errors import BrainSegError
 from brainseg.tasks.task import Task
-from brainseg.workflows.followup.table import CAUTION, HEADER, MARK_PERCENT
+from brainseg.workflows.followup.table import CAUTION, MARK_PERCENT
 from BrainSegSlicer import drafts, outlines, records, segments, volumes
 from BrainSegSlicer.protocol import Growth, Standing
 from BrainSegSlicer.volumes import Node
@@ -17,13 +17,16 @@ from BrainSegSlicer.volumes import Node
 CHART_ROLE = "BrainSegChart"
 
 
-def dated_exams(chosen: Node, task: Task, device: str) -> dict[str, Standing]:
+def dated_exams(
+    chosen: Node, task: Task, device: str, patient_confirmed: bool
+) -> dict[str, Standing]:
     """A draft for each date of the chosen one's patient: the chosen, the edited or the newest."""
-    patient = volumes.ancestor(drafts.source_volumes(chosen, task)["t1c"], "Patient")
+    own = drafts.reference_volume(chosen, task)
     by_date: dict[date, list[tuple[Node, Node]]] = {}
     for draft in drafts.drafts_of(task):
-        volume = drafts.source_volume(draft, "t1c")
-        if volume and volumes.ancestor(volume, "Patient") == patient:
+        volume = drafts.source_volume(draft, drafts.reference_name(draft))
+        if volume and volumes.ancestor(volume, "Patient") == volumes.ancestor(own, "Patient"):
+            outlines.check_one_patient([own, volume], patient_confirmed)
             by_date.setdefault(_date_of(volume), []).append((draft, volume))
     if len(by_date) < 2:
         raise BrainSegError("Segment at least two of this patient's exams, of different dates.")
@@ -54,17 +57,17 @@ def _date_of(volume: Node) -> date:
 
 
 def create_table(answer: Growth) -> Node:
-    """It refers to its chart, and holds the notes for review as its description."""
+    """It refers to its chart, and holds what happened and the notes as its description."""
     scene = slicer.mrmlScene
     table = scene.AddNewNodeByClass("vtkMRMLTableNode", scene.GenerateUniqueName("Follow-up"))
-    for title in HEADER:
+    for title in answer.rows[0]:
         table.AddColumn().SetName(title)
-    for cells in answer.rows:
+    for cells in answer.rows[1:]:
         row = table.AddEmptyRow()
         for column, text in enumerate(cells):
             table.SetCellText(row, column, text)
     table.SetLocked(True)
-    table.SetDescription(" ".join([*answer.notes, CAUTION]))
+    table.SetDescription(" ".join([*answer.summary, *answer.notes, CAUTION]))
 
     chart = scene.AddNewNodeByClass("vtkMRMLPlotChartNode", f"{table.GetName()} chart")
     chart.SetXAxisTitle("Months since the first exam")

@@ -10,9 +10,10 @@ import slicer
 
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import Extras
-from brainseg.core.sequences import title_of
+from brainseg.core.sequences import STAND_ALONE, title_of
 from brainseg.core.settings import load_site
 from brainseg.io.atomic import unused_path
+from brainseg.io.image_file import is_image_file
 from BrainSegSlicer import (
     drafts,
     growth,
@@ -20,6 +21,7 @@ from BrainSegSlicer import (
     protocol,
     records,
     segments,
+    series_files,
     slicer_rt,
     views,
     volumes,
@@ -57,10 +59,14 @@ class TaskLogic(ClickLogic):
         """Start segmenting. The job's result is a new segmentation node."""
         if reason := self.whyNotReady():
             raise BrainSegError(reason)
-        ensure_packages(*["nnunetv2"] * (self.modelCard().kind == "nnunet"))
+        files = self.inputFiles()
+        from_dicom = any(not is_image_file(Path(source)) for source in files.values())
+        ensure_packages(
+            *["nnunetv2"] * (self.modelCard().kind == "nnunet"), *["dcm2niix"] * from_dicom
+        )
         sources = self._inputs()
         sent = {name: volumes.world_voxels(volume) for name, volume in sources.items()}
-        reference = self.task.sequences[0]
+        reference = self.task.reference_among(sources)
         placed_at = volumes.ijk_to_ras(sources[reference])
         placement = segments.Placement.of(sources[reference], sent[reference])
 
@@ -88,6 +94,10 @@ class TaskLogic(ClickLogic):
             device=options.device,
             operated=options.operated,
             contrast_confirmed=options.contrast_confirmed,
+            files={kind: series_files.paths_of(each) for kind, each in files.items()},
+            thresholds=options.thresholds,
+            dates_confirmed=options.dates_confirmed,
+            patient_confirmed=options.patient_confirmed,
             dicom_file=next(iter(volumes.dicom_files(sources[reference])), None),
             own_to_lps=(RAS_TO_LPS @ placement.grid_to_ras).tolist(),
         )
@@ -140,6 +150,7 @@ class TaskLogic(ClickLogic):
         request = LoadContours(
             task=self.task.key,
             path=str(Path(path).resolve()),
+            sequence=name,
             volume=sent,
             files=files,
             planning_files=volumes.dicom_files(planning) if planning else [],
@@ -170,10 +181,14 @@ class TaskLogic(ClickLogic):
         self.task.checked_extras(extras)
         node, sources = self._result()
         ensure_packages()
-        volume, state = sources["t1c"], outlines.state_of(node, self.task)
+        volume, state = sources[drafts.reference_name(node)], outlines.state_of(node, self.task)
         if not extras.targets:
             outlines.check_targets_are_fresh(node, self.task, prvs_too=False)
-        request = Extend(self._in_world(node, volume), extras.target_settings, extras.organs)
+        others = (sources.keys() & self.task.references) - {drafts.reference_name(node)}
+        further = {name: volumes.world_voxels(sources[name]) for name in others}
+        request = Extend(
+            self._in_world(node, volume), extras.target_settings, extras.organs, further
+        )
         placement = outlines.placement_for(node, volume, request.standing.volume)
 
         def finish(answer: Draft) -> Node:
@@ -190,12 +205,15 @@ class TaskLogic(ClickLogic):
         outlines.check_targets_are_fresh(node, self.task)
         ensure_packages()
         out = str(unused_path(Path(folder).resolve(), "report", ".html"))
-        request = WriteReport(self._in_world(node, sources["t1c"]), out)
+        request = WriteReport(self._in_world(node, sources[drafts.reference_name(node)]), out)
         return shared_worker().submit(request, _written_path)
 
     def followUp(self) -> Job:
         """Compare the drafts of this patient's exams. The job's result is a new table node."""
-        exams = growth.dated_exams(self._result()[0], self.task, self.options.device)
+        options = self.options
+        exams = growth.dated_exams(
+            self._result()[0], self.task, options.device, options.patient_confirmed
+        )
         ensure_packages()
         return shared_worker().submit(FollowUp(exams), growth.create_table)
 
@@ -264,7 +282,7 @@ class TaskLogic(ClickLogic):
         if not any(segments.volume_cm3(node, key) for key in segments.segment_ids(node)):
             raise BrainSegError("Every segment is empty, so there is nothing to export.")
         outlines.check_targets_are_fresh(node, self.task)
-        return node, sources["t1c"]
+        return node, sources[drafts.reference_name(node)]
 
     def _in_world(self, node: Node, volume: Node) -> Standing:
         voxels = volumes.world_voxels(volume)
@@ -299,6 +317,7 @@ class TaskLogic(ClickLogic):
             )
         ensure_packages()
         sources.pop("dwi", None)  # a model learns from its maps
+        sources |= {name: v for name in STAND_ALONE if (v := drafts.source_volume(node, name))}
         sent = {name: volumes.world_voxels(volume) for name, volume in sources.items()}
         keys = {structure.key for structure in self.task.structures}
         masks = {}
@@ -306,7 +325,7 @@ class TaskLogic(ClickLogic):
             name = key if key in keys else node.GetSegmentation().GetSegment(key).GetName().lower()
             if name in masks:
                 raise BrainSegError(f'Two reviewed segments are named "{name}". Rename one.')
-            masks[name] = segments.mask_on(node, key, sent[self.task.sequences[0]], None)
+            masks[name] = segments.mask_on(node, key, sent[drafts.reference_name(node)], None)
         request = SaveCase(str(Path(folder).resolve()), sent, masks)
         return shared_worker().submit(request, _written_path)
 

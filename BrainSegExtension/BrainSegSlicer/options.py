@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from brainseg.core.errors import BrainSegError
-from brainseg.core.extras import Extras
+from brainseg.core.extras import Extras, Thresholds
 from brainseg.core.names import yes_or_no
+from brainseg.core.settings import load_site
 from brainseg.tasks.task import Task
 from BrainSegSlicer.volumes import Node
 
@@ -15,6 +16,7 @@ _FIELDS = {
     "axialReformat": "axial_reformat", "seg": "seg", "destination": "destination",
     "operated": "operated", "datesConfirmed": "dates_confirmed",
     "contrastConfirmed": "contrast_confirmed", "patientConfirmed": "patient_confirmed",
+    "pThreshold": "p_threshold_percent", "qThreshold": "q_threshold_percent",
 }  # fmt: skip
 
 
@@ -34,6 +36,8 @@ class Options:
     dates_confirmed: bool = False
     contrast_confirmed: bool = False
     patient_confirmed: bool = False
+    p_threshold_percent: float | None = None
+    q_threshold_percent: float | None = None
 
     @staticmethod
     def of(parameter_node: Node) -> "Options":
@@ -43,6 +47,14 @@ class Options:
     def text_of(self, name: str) -> str:
         value = getattr(self, _FIELDS[name])
         return "" if value is None else str(value)
+
+    @property
+    def thresholds(self) -> Thresholds:
+        given = Extras(
+            p_threshold_percent=self.p_threshold_percent,
+            q_threshold_percent=self.q_threshold_percent,
+        )
+        return given.thresholds(load_site().thresholds)
 
     def extras_for(self, task: Task) -> Extras:
         """The options for the targets. Until a guideline is chosen, it is the task's first."""

@@ -17,7 +17,7 @@ from brainseg.core.structures import (
     usual_interpreted_type,
 )
 from brainseg.tasks.task import Task
-from BrainSegSlicer import records, segments, volumes
+from BrainSegSlicer import drafts, records, segments, volumes
 from BrainSegSlicer.protocol import Draft, Outline, Standing
 from BrainSegSlicer.volumes import RAS_TO_LPS, Node
 from BrainSegSlicer.voxels import Voxels
@@ -65,7 +65,14 @@ def standing_of(node: Node, task: Task, like: Voxels, frame: Node | None, device
     record = record.moved(own_to_like)
     assert record.drawn_on
     place = replace(record.drawn_on, size=like.array.shape[::-1], to_patient=like.to_lps.tolist())
-    return Standing(task.key, like, outlines, replace(record, drawn_on=place), device)
+    return Standing(
+        task.key,
+        like,
+        outlines,
+        replace(record, drawn_on=place),
+        device,
+        drafts.reference_name(node),
+    )
 
 
 def state_of(node: Node, task: Task) -> dict[str, str]:
@@ -148,19 +155,17 @@ def take_in(node: Node, task: Task, placement: segments.Placement, answer: Draft
 
 
 def check_one_patient(nodes: list[Node], confirmed: bool) -> None:
-    """Slicer files each spelling of a name as a patient of its own."""
-    by_patient = {volumes.ancestor(node, "Patient"): node for node in nodes}
-    by_patient.pop(0, None)
-    if len(by_patient) < 2:
+    """Slicer files volumes by the patient's ID alone, which two people can share."""
+    filed = [node for node in nodes if volumes.ancestor(node, "Patient")]
+    patients = {volumes.ancestor(node, "Patient") for node in filed}
+    identities = [volumes.patient_and_study(node) for node in filed]
+    if len(patients) < 2 and len({(i["PatientID"], i["PatientName"]) for i in identities}) < 2:
         return
     from brainseg.io.dicom.objects import item
     from brainseg.io.dicom.patients import check_same_patient
 
-    headers = {
-        f"volume {number}": item(**volumes.patient_and_study(node))
-        for number, node in enumerate(by_patient.values(), 1)
-    }
-    ids = {header.PatientID.strip().casefold() for header in headers.values()}
+    ids = {identity["PatientID"].strip().casefold() for identity in identities}
     if len(ids) > 1 or not all(ids):
         raise BrainSegError("These volumes belong to different patients.")
+    headers = {f"volume {n}": item(**identity) for n, identity in enumerate(identities, 1)}
     check_same_patient(headers, confirmed)

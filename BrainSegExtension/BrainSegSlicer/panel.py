@@ -19,6 +19,7 @@ from brainseg.tasks.task import DEVICES
 from BrainSegSlicer import drafts, records, views, volumes
 from BrainSegSlicer.click_view import ClickView
 from BrainSegSlicer.dependencies import missing_packages
+from BrainSegSlicer.diffusion_view import DiffusionView
 from BrainSegSlicer.logic import TaskLogic
 from BrainSegSlicer.plan_view import PlanView
 from BrainSegSlicer.protocol import for_the_user
@@ -75,6 +76,9 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.logic.setPlanningVolume,
         )
         self._plan = PlanView(ui, self.logic, self._start)
+        self.diffusion = None
+        if "dwi" in self.logic.task.sequences:
+            self.diffusion = DiffusionView(ui, self.logic, self._start, self._guarded, self.parent)
         for device in DEVICES:
             ui.deviceChooser.addItem(device)
         ui.deviceChooser.connect("activated(int)", self._on_device)
@@ -201,6 +205,8 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for button in (ui.editButton, ui.exportButton, ui.reportButton, ui.saveCaseButton):
             button.enabled = bool(logic.segmentation()) and not busy
         self._plan.show(busy)
+        if self.diffusion:
+            self.diffusion.show(busy)
         self.clicks.show(busy)
         self._results.show(logic.segmentation(), busy)
 

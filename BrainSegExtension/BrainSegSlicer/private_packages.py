@@ -11,7 +11,13 @@ from pathlib import Path
 
 from brainseg.io.atomic import replacing
 
-REQUIREMENTS = ("torch==2.2.2", "numpy==1.26.4", "safetensors>=0.4,<0.8", "pynetdicom>=3,<4")
+REQUIREMENTS = (
+    "torch==2.2.2",
+    "numpy==1.26.4",
+    "safetensors>=0.4,<0.8",
+    "pynetdicom>=3,<4",
+    "dcm2niix>=1.0.20250506",
+)
 
 
 def are_needed() -> bool:

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from brainseg.core.clicks import Click
 from brainseg.core.destinations import Destination
 from brainseg.core.errors import DoubtfulPatientError, explain
-from brainseg.core.extras import TargetSettings
+from brainseg.core.extras import TargetSettings, Thresholds
 from brainseg.core.findings import Point
 from brainseg.core.record import ResultRecord, Rows
 from brainseg.core.structures import Structure
@@ -63,6 +63,7 @@ class Draft:
 class Growth:
     """`series` has each lesion's months since the first exam, and its volumes."""
 
+    summary: list[str]
     rows: list[list[str]]
     series: dict[str, list[tuple[float, float]]]
     notes: list[str]
@@ -83,6 +84,7 @@ class Standing:
     outlines: list[Outline]
     record: ResultRecord
     device: str
+    sequence: str
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,11 @@ class Segment(Request[Draft]):
     device: str
     operated: bool | None
     contrast_confirmed: bool
+    files: dict[str, list[str]]
+    """Inputs that stay on the disk: a series' files, or one folder or file."""
+    thresholds: Thresholds
+    dates_confirmed: bool
+    patient_confirmed: bool
     dicom_file: str | None
     """One file of the reference volume, which says whose it is."""
     own_to_lps: Rows
@@ -139,6 +146,18 @@ class FollowClicks(Request[Masks]):
     earlier: list[Click]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Rethreshold(Request[Draft]):
+    """As `FollowClicks`. The answer has only what the rule draws, finds and measures."""
+
+    record: ResultRecord
+    exam_id: str
+    volumes: dict[str, Voxels]
+    device: str
+    masks: dict[str, Voxels]
+    thresholds: Thresholds
+
+
 @dataclass(frozen=True)
 class Relabel(Request[Masks]):
     record: ResultRecord
@@ -154,6 +173,7 @@ class LoadContours(Request[Draft]):
 
     task: str
     path: str
+    sequence: str
     volume: Voxels
     files: list[str]
     planning_files: list[str]
@@ -167,6 +187,8 @@ class Extend(Request[Draft]):
     standing: Standing
     targets: TargetSettings | None
     organs: bool
+    further: dict[str, Voxels]
+    """Other sequences that show an organ better."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from brainseg.core.findings import Finding, Point
+from brainseg.core.lesion_text import LINE_TITLES, measures_in_words
 from brainseg.core.proximity import proximity_lines
 from brainseg.core.record import Lesion, ResultRecord
 from brainseg.tasks.task import Task
@@ -24,6 +25,7 @@ class Row:
     key: str | None = None
     lesion: Lesion | None = None
     finding: Finding | None = None
+    line: tuple[Point, Point] | None = None
 
 
 def rows_of_draft(node: Node, task: Task) -> list[Row]:
@@ -35,7 +37,7 @@ def rows_of_draft(node: Node, task: Task) -> list[Row]:
             structure.role in ("lesion", "other"),
             structure.algorithm != "AUTOMATIC",
         )
-        lesions = _lesions(node, record, key, voxels) if is_lesion else []
+        lesions = _lesions(node, task, record, key, voxels) if is_lesion else []
         volume = segments.volume_cm3(node, segment_id)
         note = "edited" if is_edited else " and ".join(sorted({each.side for each in lesions}))
         text = (
@@ -50,6 +52,10 @@ def rows_of_draft(node: Node, task: Task) -> list[Row]:
             rows.append(
                 Row(f"    {lesion.place or lesion.side}", text, lesion.centre_lps_mm, key, lesion)
             )
+            lines = {LINE_TITLES[name]: ends for name, ends in (lesion.lines or {}).items()}
+            for title, text in measures_in_words(lesion).items():
+                line = lines.get(title)
+                rows.append(Row(f"        {title}", text, line[0] if line else None, line=line))
     rows += [
         Row(task.measure_titles[name], f"{cm3:.2f} cm³, as drafted")
         for name, cm3 in record.measures.items()
@@ -77,7 +83,9 @@ def _proximity_rows(node: Node, record: ResultRecord, task: Task) -> list[Row]:
     return [Row(f"Organs near the {target}", text) for target, text in lines.items()]
 
 
-def _lesions(node: Node, record: ResultRecord, key: str, voxels: Voxels) -> list[Lesion]:
+def _lesions(
+    node: Node, task: Task, record: ResultRecord, key: str, voxels: Voxels
+) -> list[Lesion]:
     """As recorded, or else measured again. One that an edit left alone keeps its confidence."""
     checksum, recorded = voxels.checksum(record.lattice), record.structures.get(key)
     if recorded and recorded.checksum == checksum and recorded.drawn_by != "person":
@@ -88,8 +96,11 @@ def _lesions(node: Node, record: ResultRecord, key: str, voxels: Voxels) -> list
 
         if len(_lesions_by_checksum) > _REMEMBERED:
             _lesions_by_checksum.clear()
-        pose = record.pose
-        _lesions_by_checksum[name] = [] if pose is None else lesions_of(image_from(voxels), pose)
+        mask, pose = image_from(voxels), record.pose
+        lesions = [] if pose is None else lesions_of(mask, pose)
+        _lesions_by_checksum[name] = task.with_measures(
+            key, lesions, mask, record.surroundings or {}
+        )
     alike = {(each.volume_cm3, each.side): each for each in recorded.lesions} if recorded else {}
     return [
         replace(each, confidence=alike.get((each.volume_cm3, each.side), each).confidence)

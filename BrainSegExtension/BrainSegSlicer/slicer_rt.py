@@ -35,23 +35,15 @@ def export_study(
         )
     from DicomRtImportExportPlugin import DicomRtImportExportPluginClass
 
-    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-    items = [volumes.hierarchy_item(node) for node in (volume, segmentation)]
-    study = volumes.ancestor(volume, "Study")
-    if not study:
-        patient = volumes.ancestor(volume, "Patient") or hierarchy.CreateSubjectItem(
-            hierarchy.GetSceneItemID(), volume.GetName()
-        )
-        study = hierarchy.CreateStudyItem(patient, "BrainSeg export")
-        hierarchy.SetItemParent(items[0], study)
-    hierarchy.SetItemParent(items[1], study)
-
-    plugin = DicomRtImportExportPluginClass()
-    exportables = [plugin.examineForExport(item)[0] for item in items]
-    exportables[0].setTag("Modality", "MR")
-    for keyword, value in volumes.patient_and_study(volume).items():
-        exportables[0].setTag(keyword, value)
-    with replacing(folder) as staging, _under_roi_names(segmentation, structures):
+    plugin, fields = DicomRtImportExportPluginClass(), volumes.patient_and_study(volume)
+    with (
+        _in_one_study(volume, segmentation) as items,
+        _under_roi_names(segmentation, structures),
+        replacing(folder) as staging,
+    ):
+        exportables = [plugin.examineForExport(item)[0] for item in items]
+        for keyword, value in (fields | {"Modality": "MR"}).items():
+            exportables[0].setTag(keyword, value)
         staging.mkdir()
         for exportable in exportables:
             exportable.directory = str(staging)
@@ -59,6 +51,28 @@ def export_study(
             raise BrainSegError(f"SlicerRT could not export: {failure}")
         _check_written(staging)
     return folder
+
+
+@contextmanager
+def _in_one_study(volume: Node, segmentation: Node) -> Iterator[list[int]]:
+    """SlicerRT needs that. Afterwards both go back, or they would count as a new patient's."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    items = [volumes.hierarchy_item(node) for node in (volume, segmentation)]
+    parents, made = [hierarchy.GetItemParent(item) for item in items], []
+    try:
+        if not (study := volumes.ancestor(volume, "Study")):
+            if not (patient := volumes.ancestor(volume, "Patient")):
+                patient = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), volume.GetName())
+                made.append(patient)
+            made.append(study := hierarchy.CreateStudyItem(patient, "BrainSeg export"))
+            hierarchy.SetItemParent(items[0], study)
+        hierarchy.SetItemParent(items[1], study)
+        yield items
+    finally:
+        for item, parent in zip(items, parents, strict=True):
+            hierarchy.SetItemParent(item, parent)
+        for item in reversed(made):
+            hierarchy.RemoveItem(item)
 
 
 @contextmanager

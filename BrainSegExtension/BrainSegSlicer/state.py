@@ -1,5 +1,6 @@
 """What the user has chosen in a module: its volumes, options and draft."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -16,9 +17,11 @@ from brainseg.core.settings import load_site
 from brainseg.networks.card import ModelCard
 from brainseg.tasks.model_choice import card_for, model_folder
 from brainseg.tasks.registry import get_task
-from BrainSegSlicer import drafts, outlines, volumes
+from brainseg.workflows.cases.case import usable_inputs
+from BrainSegSlicer import drafts, outlines, series_files, volumes
 from BrainSegSlicer.options import Options, parsed
 from BrainSegSlicer.protocol import for_the_user
+from BrainSegSlicer.series_files import Listed
 from BrainSegSlicer.volumes import Node
 
 _ANATOMICAL = ("t1c", "t1", "t2", "flair")
@@ -62,6 +65,34 @@ class TaskState(ScriptedLoadableModuleLogic):
                 with slicer.util.NodeModify(node):
                     node.SetParameter(f"{sequence}Choice", "")
                     self._set_volume(sequence, matches[0])
+
+    def setInputFiles(self, kind: str, source: str | Path | None) -> None:
+        """For "dwi" or "dsc": a DICOM folder, an image file, or the source of a listed series."""
+        if kind not in (*self.task.sequences, *self.task.aids) or kind in _ANATOMICAL:
+            raise BrainSegError(f"{self.task.title} takes no files for '{kind}'.")
+        node = self.getParameterNode()
+        with slicer.util.NodeModify(node):
+            for name in ("dwi", "p", "q") if source and kind == "dwi" else ():
+                self.setInputVolume(name, None)
+            # Hexadecimal, since a saved scene does not escape every character.
+            node.SetParameter(f"{kind}Files", os.fsencode(source).hex() if source else "none")
+
+    def listedSeries(self, kind: str) -> list[Listed]:
+        return series_files.listed_beside(self.inputVolume(self.task.references[0]), kind)
+
+    def inputFiles(self) -> dict[str, str]:
+        """Those that the user chose, or else the study's largest series of each kind in use."""
+        if "dwi" not in self.task.sequences:
+            return {}
+        found: dict[str, str] = {}
+        for kind in ("dwi", *self.task.aids):
+            text = self.getParameterNode().GetParameter(f"{kind}Files")
+            listed = [e.source for e in self.listedSeries(kind) if e.source not in found.values()]
+            if text != "none" and (text or listed):
+                found[kind] = os.fsdecode(bytes.fromhex(text)) if text else listed[0]
+        in_scene = dict.fromkeys(self._inputs(), "")
+        usable = usable_inputs(found | in_scene, self.task, self.modelCard().inputs)
+        return {kind: source for kind, source in usable.items() if source}
 
     def hasOpenChoices(self) -> bool:
         """Whether there are several volumes to choose from, which have not been looked at yet."""
@@ -113,6 +144,9 @@ class TaskState(ScriptedLoadableModuleLogic):
         if not matches and sequence == "t1c" and "t1" not in self.task.sequences:
             # Radiosurgery protocols often do not name the contrast agent.
             matches = [volume for volume in free if volumes.sequence_of(volume) == "t1"]
+        if (chosen.keys() & self.task.references) - {sequence}:
+            thickest = self.task.thickest_optional_mm
+            matches = [v for v in matches if sequence == "t1c" or max(v.GetSpacing()) <= thickest]
         return matches
 
     @property
@@ -134,15 +168,17 @@ class TaskState(ScriptedLoadableModuleLogic):
         if node.GetParameter(f"{role}WasSet") and earlier is not volume:
             self.setOption("datesConfirmed", None)
             self.setOption("patientConfirmed", None)
-            if role == self.task.sequences[0]:
+            if role in self.task.references:
                 self.setOption("contrastConfirmed", None)
+                for kind in ("dwi", *self.task.aids):  # or they might be the last patient's
+                    node.UnsetParameter(f"{kind}Files")
         node.SetParameter(f"{role}WasSet", "yes")
         node.SetNodeReferenceID(role, volume.GetID() if volume else None)
 
     def dateFindings(self) -> list[Finding]:
         """Refuses a volume that was taken too long before or after the reference."""
         dates = {name: volumes.date_of(volume) for name, volume in self._inputs().items()}
-        return check_dates(dates, self.task.sequences[0], self.options.dates_confirmed)
+        return check_dates(dates, self.task.reference_among(dates), self.options.dates_confirmed)
 
     def destination(self) -> str:
         return (self.options.destination or next(iter(load_site().destinations), "")).lstrip()
@@ -170,7 +206,7 @@ class TaskState(ScriptedLoadableModuleLogic):
         """What keeps `segment` from starting, or None."""
         chosen = self._inputs()
         try:
-            self.task.check_inputs(self.modelCard(), chosen)
+            self.task.check_inputs(self.modelCard(), [*chosen, *self.inputFiles()])
             outlines.check_one_patient(list(chosen.values()), self.options.patient_confirmed)
             self.dateFindings()
             for name, volume in chosen.items():
@@ -190,14 +226,14 @@ class TaskState(ScriptedLoadableModuleLogic):
         if not node:
             raise BrainSegError("There is no segmentation yet. Click Segment first.")
         sources = drafts.source_volumes(node, self.task)
-        drafts.check_still_on(node, sources[self.task.sequences[0]])
+        drafts.check_still_on(node, sources[drafts.reference_name(node)])
         return node, sources
 
     def _inputs(self) -> dict[str, Node]:
         return {name: volume for name in self.task.sequences if (volume := self.inputVolume(name))}
 
     def _model_folder(self) -> Path:
-        return model_folder(self.task, self.options.model).resolve()
+        return model_folder(self.task, self.options.model, self._inputs()).resolve()
 
 
 def _ids_of(nodes: list[Node]) -> str:

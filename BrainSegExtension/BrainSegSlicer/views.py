@@ -11,7 +11,7 @@ from BrainSegSlicer.volumes import RAS_TO_LPS, Node
 
 def show_result(node: Node, task: Task) -> None:
     """Show a draft over its own volume, with every view on its first structure's largest lesion."""
-    volume = drafts.source_volumes(node, task)[task.sequences[0]]
+    volume = drafts.reference_volume(node, task)
     slicer.util.setSliceViewerLayers(background=volume)
     # A Segment Editor would go on editing a draft that is no longer shown or exported.
     for editor in _editors():
@@ -29,7 +29,8 @@ def show_result(node: Node, task: Task) -> None:
 
 def slices_showing(node: Node, task: Task) -> set[str]:
     """The IDs of the slice views in which a draft can be seen over one of its own images."""
-    own = {volume.GetID() for volume in drafts.source_volumes(node, task).values()}
+    evidence = filter(None, (drafts.source_volume(node, f"{key}_percent") for key in "pq"))
+    own = {volume.GetID() for volume in (*drafts.source_volumes(node, task).values(), *evidence)}
     layouts = {
         layers.GetLayoutName()
         for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
@@ -43,7 +44,7 @@ def show_for_clicks(node: Node, task: Task) -> set[str]:
     """The slice views to click in. If none shows the draft, all are made to."""
     node.SetDisplayVisibility(True)
     if not slices_showing(node, task):
-        volume = drafts.source_volumes(node, task)[task.sequences[0]]
+        volume = drafts.reference_volume(node, task)
         slicer.util.setSliceViewerLayers(background=volume)
     return slices_showing(node, task)
 
@@ -59,7 +60,7 @@ def jump_to(node: Node, point: Point) -> None:
 
 
 def open_segment_editor(node: Node, task: Task) -> None:
-    volume = drafts.source_volumes(node, task)[task.sequences[0]]
+    volume = drafts.reference_volume(node, task)
     node.SetDisplayVisibility(True)
     slicer.util.selectModule("SegmentEditor")
     editor = slicer.util.getModuleWidget("SegmentEditor").editor

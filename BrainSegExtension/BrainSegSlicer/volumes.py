@@ -1,8 +1,11 @@
 """Volume nodes: their voxels, their place in the patient, and where they came from."""
 
 import datetime
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -224,12 +227,26 @@ def dicom_attribute(node: Node, keyword: str, level: str | None = None) -> str:
 
 
 def patient_and_study(node: Node) -> dict[str, str]:
-    """By DICOM keyword. A value that the scene does not know is empty."""
+    """By DICOM keyword. A value that is not known is empty.
+
+    The scene files all patients of one ID under the first one's name, so the files go before it.
+    """
+    if files := dicom_files(node):
+        with suppress(OSError):
+            return dict(_identity_in(files[0], Path(files[0]).stat().st_mtime_ns))
     return {
         keyword: dicom_attribute(node, keyword, level)
         for level, keywords in _IDENTIFYING.items()
         for keyword in keywords
     }
+
+
+@lru_cache(64)
+def _identity_in(file: str, _modified: int) -> dict[str, str]:
+    from brainseg.io.dicom.series import read_dataset
+
+    header = read_dataset(Path(file), stop_before_pixels=True)
+    return {k: str(header.get(k) or "") for keywords in _IDENTIFYING.values() for k in keywords}
 
 
 def description_of(volume: Node) -> str:

@@ -18,6 +18,7 @@ import slicer
 
 from brainseg.core.errors import BrainSegError, explain
 from brainseg.core.progress import ProgressCallback
+from brainseg.io.atomic import patiently
 from BrainSegSlicer import messages
 from BrainSegSlicer.dependencies import private_folder
 from BrainSegSlicer.protocol import Answer, Failure, LogLine, Progress, Request
@@ -133,6 +134,8 @@ class Worker:
             self._process.stdout.close()
         self._process = None
         # A worker that was still starting finds its folder gone, and ends.
+        with suppress(OSError):
+            patiently(lambda: shutil.rmtree(self._folder))
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _poll(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,11 @@ import numpy as np
 import SimpleITK as sitk
 
 import brainseg
+from brainseg.anatomy import atlas
+from brainseg.core.dates import check_dates
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import Extras
+from brainseg.core.findings import Finding
 from brainseg.core.grids import Grid, placed, resample
 from brainseg.core.progress import ProgressCallback
 from brainseg.core.record import ResultRecord
@@ -19,19 +22,22 @@ from brainseg.io.dicom.contour_files import contour_file_at
 from brainseg.io.dicom.folder import find_series
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.identity import drawn_on
-from brainseg.io.scan import fingerprint, read_series
+from brainseg.io.scan import Scan, Source, fingerprint, read_series
 from brainseg.io.scratch import scratch_folder
 from brainseg.io.stored_mask import StoredMask, on_grid_with_record
 from brainseg.io.training_case import write_training_case
+from brainseg.networks.device import Runner, choose_device
 from brainseg.reports.result_page import write_report
 from brainseg.tasks.registry import get_task
 from brainseg.tasks.result import Result
 from brainseg.workflows import pipeline
 from brainseg.workflows.adopting import Contours, plan, plan_request
 from brainseg.workflows.convert import export_contours
+from brainseg.workflows.exam_reading import check_patient
+from brainseg.workflows.followup.rano import RANO_CAUTION
 from brainseg.workflows.followup.run import followup
-from brainseg.workflows.followup.table import lesion_title, rows_of
 from brainseg.workflows.followup.visits import Exam
+from brainseg.workflows.lesion_measuring import with_lesion_measures
 from brainseg.workflows.new_study import export_new_study
 from brainseg.workflows.segmenting import segment
 from BrainSegSlicer import protocol
@@ -61,25 +67,51 @@ from BrainSegSlicer.voxel_images import (
 )
 from BrainSegSlicer.voxels import Voxels
 from BrainSegSlicer.worker_choice import choose_inputs
-from BrainSegSlicer.worker_clicks import follow_clicks, keep_exam, relabel
+from BrainSegSlicer.worker_clicks import follow_clicks, keep_exam, relabel, rethreshold
 
 _DAYS_A_MONTH = 365.25 / 12
 
 
 def _segment(request: protocol.Segment, progress: ProgressCallback) -> Draft:
+    inputs: dict[str, Source] = {**images_from(request.volumes)}
+    inputs |= {kind: paths if len(paths) > 1 else paths[0] for kind, paths in request.files.items()}
+    extras = Extras(
+        contrast_confirmed=request.contrast_confirmed,
+        dates_confirmed=request.dates_confirmed,
+        patient_confirmed=request.patient_confirmed,
+    )
+    if "p" in get_task(request.task).sequences:
+        p, q = astuple(request.thresholds)
+        extras = replace(extras, p_threshold_percent=p, q_threshold_percent=q)
     result = segment(
         request.task,
-        images_from(request.volumes),
+        inputs,
         model=request.model,
         device=request.device,
         operated=request.operated,
-        extras=Extras(contrast_confirmed=request.contrast_confirmed),
+        extras=extras,
         progress=progress,
     )
+    result = result.including({}, _check_files_belong(result, request))
+    # A lesion that is added on the other side is then measured at once.
+    result = with_lesion_measures(result, Runner(choose_device(result.device)), atlas.SIDES)
     keep_exam(request.exam_id, result.task, result.exam, request.device)
     masks = {key: mask_box_from(mask) for key, mask in result.masks.items()}
     maps = {name: voxels_from(image) for name, image in result.maps.items()}
     return Draft(_own_record(result, request), masks, maps)
+
+
+def _check_files_belong(result: Result, request: protocol.Segment) -> list[Finding]:
+    """The volumes came as bare voxels, so the core could not hold the files against them."""
+    if not (request.files and request.dicom_file):
+        return []
+    scans = {name: scan for name, scan in result.scans.items() if scan.series}
+    scans[result.reference_name] = Scan(
+        result.reference.image, find_series([Path(request.dicom_file)])[0]
+    )
+    dates = {name: scan.series.date for name, scan in scans.items() if scan.series}
+    findings = check_patient(scans, request.patient_confirmed)
+    return findings + check_dates(dates, result.reference_name, request.dates_confirmed)
 
 
 def _own_record(result: Result, request: protocol.Segment) -> ResultRecord:
@@ -104,7 +136,7 @@ def _load_contours(request: LoadContours, progress: ProgressCallback) -> Draft:
     )
     result = plan(
         request.task,
-        request.files,
+        {request.sequence: request.files},
         request.path,
         device=request.device,
         extras=extras,
@@ -137,9 +169,10 @@ def _plan(
     progress: ProgressCallback,
     files: list[str] | None = None,
     out: Path | None = None,
+    further: dict[str, Voxels] | None = None,
 ) -> Result:
     task = get_task(standing.task)
-    inputs = {task.sequences[0]: files or image_from(standing.volume)}
+    inputs = {standing.sequence: files or image_from(standing.volume), **images_from(further or {})}
     request = pipeline.Request(
         task=task, inputs=inputs, out=out, device=standing.device, extras=extras
     )
@@ -148,7 +181,7 @@ def _plan(
 
 def _extend(request: Extend, progress: ProgressCallback) -> Draft:
     extras = replace(Extras.for_targets(request.targets), organs=request.organs)
-    result = _plan(request.standing, extras, progress)
+    result = _plan(request.standing, extras, progress, further=request.further)
     before = {each.structure.key: each.mask for each in request.standing.outlines}
     lattice = request.standing.volume.to_lps
     made = [
@@ -215,17 +248,24 @@ def _kind_of(file: Path) -> str:
 
 def _follow_up(request: FollowUp, progress: ProgressCallback) -> Growth:
     exams = [
-        Exam(image_from(each.volume), day, _contours(each, _grid_of(each.volume)))
+        Exam({each.sequence: image_from(each.volume)}, day, _contours(each, _grid_of(each.volume)))
         for day, each in request.exams.items()
     ]
     first = next(iter(request.exams.values()))
     course = followup(first.task, exams, device=first.device, progress=progress)
-    series: dict[str, list[tuple[float, float]]] = {}
-    for each in course.measurements:
-        if each.volume_cm3 is not None:
-            months = (each.date - course.visits[0].date).days / _DAYS_A_MONTH
-            series.setdefault(lesion_title(each), []).append((months, each.volume_cm3))
-    return Growth(rows_of(course.measurements), series, course.notes)
+    start = course.visits[0].date
+    series = {
+        track.title: [
+            ((m.date - start).days / _DAYS_A_MONTH, m.volume_cm3 or 0) for m in track.judged
+        ]
+        for track in course.leading or course.tracks
+    }
+    rano = [
+        f"RANO on {cells[0]}: {', '.join(filter(None, cells[2:]))}."
+        for cells in (v.cells for v in course.rano[1:])
+    ]
+    notes = [*rano, *[RANO_CAUTION] * bool(rano), *course.notes]
+    return Growth(course.summary, course.rows, series, notes)
 
 
 def _check_unmoved(volume: sitk.Image, series: DicomSeries) -> None:
@@ -256,6 +296,7 @@ def _save_case(request: SaveCase, _: ProgressCallback) -> Written:
 _JOBS: dict[type, Callable[[Any, ProgressCallback], object]] = {
     protocol.Segment: _segment,
     FollowClicks: follow_clicks,
+    protocol.Rethreshold: rethreshold,
     Relabel: relabel,
     LoadContours: _load_contours,
     Extend: _extend,

@@ -7,10 +7,14 @@ import SimpleITK as sitk
 import slicer
 
 import brainseg
+from brainseg.core.grids import Grid, values_on
+from brainseg.core.masks import volume_cm3
+from brainseg.io.diffusion import diffusion_of
+from brainseg.io.volumes import read_volumes
 from brainseg.tasks.registry import get_task
-from builders import dice, write_series
-from slicer_tests.scene import load, table_text, world_mask
-from tensors import P, Q, dwi_nrrd, tensor_nrrd
+from builders import dice, edit_series, moved, write_series
+from slicer_tests.scene import load, paint_box, sample_images, table_text, world_mask
+from tensors import P, Q, dwi_nrrd, signals, tensor_nrrd
 
 pytestmark = pytest.mark.slicer
 
@@ -67,3 +71,63 @@ def test_maps_become_volumes_and_the_rule_is_named_everywhere(open_panel, deskto
         "zDTI_p^RuleBased",
         "zDTI_q^RuleBased",
     ]
+
+
+def vendor_exam(unpack, folder):
+    """Siemens' own mosaic files, with their pixels replaced by the simulated glioblastoma's."""
+    files = sorted(unpack("diffusion/siemens-mosaic").rglob("*.dcm"))
+    real = diffusion_of(read_volumes(files, "dwi"))
+    images = sample_images(get_task("gbm-dti"))
+    shift = real.grid.corners.mean(0) - Grid.of(images["p"]).corners.mean(0) - (0, 0, 15)
+    images = {name: moved(image, np.eye(3), shift) for name, image in images.items()}
+    maps = (np.nan_to_num(values_on(images[name], real.grid)) for name in "pq")
+    (folder / "dwi").mkdir(parents=True)
+    for file, values in zip(files, signals(*maps, real.b, real.directions), strict=True):
+        dataset = pydicom.dcmread(file)
+        (count, size, _), across = values.shape, dataset.Rows // values.shape[1]
+        tiles = np.pad(values[:, ::-1], ((0, across**2 - count), (0, 0), (0, 0)))
+        tiles = tiles.reshape(across, across, size, size).swapaxes(1, 2)
+        dataset.PixelData = tiles.astype("<u2").tobytes()
+        dataset.save_as(folder / "dwi" / file.name)
+    keywords = ("PatientName", "PatientID", "StudyInstanceUID", "StudyDate", "FrameOfReferenceUID")
+    for name in ("t1c", "flair"):
+        write_series(folder / name, images[name], name, **{k: dataset.get(k) for k in keywords})
+    return moved(sitk.ReadImage(get_task("gbm-dti").sample("truth-p")), np.eye(3), shift)
+
+
+def test_from_vendor_files_to_p_and_q_in_an_rtstruct(
+    open_panel, desktop, click, wait, unpack, tmp_path
+):
+    panel, truth = open_panel("GbmDti"), vendor_exam(unpack, tmp_path)
+    desktop.import_dicom(tmp_path / "dwi")
+    for name in ("t1c", "flair"):
+        desktop.load_dicom(tmp_path / name, name)
+    wait(lambda: "files)" in panel.diffusion.choosers["dwi"].currentText)
+    node = click(panel, "segmentButton")
+    assert not desktop.messages
+    exported = brainseg.import_rtstruct(tmp_path / "t1c", panel.logic.export(tmp_path).wait())
+    p, q = (mask for name, mask in exported.items() if "zDTI" in name)
+    assert dice(p, truth) > 0.75 and volume_cm3(q) > 10
+
+    panel.diffusion.evidenceButton.click()
+    shown = [
+        logic.GetBackgroundLayer().GetVolumeNode().GetName() for logic in desktop.slices.values()
+    ]
+    assert shown == ["t1c", "flair", "p, % of the other side", "q, % of the other side"]
+    panel.diffusion.thresholds["pThreshold"].value = 40.0
+    wait(lambda: desktop.messages or any("over 40% above" in text for _, text in table_text(panel)))
+    assert 0 < volume_cm3(world_mask(node, "p")) < 0.9 * volume_cm3(p)
+    assert not any("edited" in text for _, text in table_text(panel))
+    paint_box(node, "p", panel.logic.inputVolume("t1c"), (50, 60, 30))
+    with pytest.raises(brainseg.BrainSegError, match="would discard"):
+        panel.logic.applyThresholds()
+    case = panel.logic.saveTrainingCase(tmp_path / "cohort", ["p", "q"]).wait()
+    options = brainseg.Training(steps=1, batch_size=1)
+    model = brainseg.train("gbm-dti", case.parent, tmp_path / "run", options).model
+    panel.logic.setOption("model", model)
+    click(panel, "segmentButton")
+    assert "p region" in dict(table_text(panel)) and not desktop.messages
+
+    edit_series(tmp_path / "dwi", lambda dataset, _: setattr(dataset, "PatientID", "another"))
+    with pytest.raises(brainseg.BrainSegError, match="not all of one patient"):
+        panel.logic.segment().wait()

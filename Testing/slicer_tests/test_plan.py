@@ -9,7 +9,15 @@ import phantoms
 from brainseg.core.geometry import affine
 from brainseg.planning.margins import grown
 from builders import dice, free_port, holds, on_grid_of, storescp, turned, write_series
-from slicer_tests.scene import load, paint_box, put_under, sample_images, table_text, world_mask
+from slicer_tests.scene import (
+    load,
+    paint_box,
+    put_under,
+    sample_images,
+    table_text,
+    world_index,
+    world_mask,
+)
 
 pytestmark = pytest.mark.slicer
 
@@ -131,11 +139,9 @@ def test_follow_up_compares_one_patients_drafts_edits_included(panel, desktop, c
             paint_box(node, "schwannoma", volume, (100, 60, 15), size=12)
     click(panel, "followUpButton")
     view = panel.ui.followUpTable
-    rows = [[view.item(row, column).text() for column in (0, 1, 8)] for row in range(view.rowCount)]
-    assert rows == [
-        ["Vestibular schwannoma, left", "2023-03-01", ""],
-        ["Vestibular schwannoma, left", "2024-03-01", "larger by 20% or more"],
-    ]
+    assert (view.rowCount, view.horizontalHeaderItem(2).text()) == (1, "2024-03-01")
+    assert view.item(0, 0).text() == "Vestibular schwannoma, left"
+    assert "larger by 20% or more" in view.item(0, 3).text()
     months = slicer.util.arrayFromTableColumn(
         desktop.chart.GetPlotSeriesNode().GetTableNode(), "Months"
     )
@@ -163,3 +169,41 @@ def test_a_model_trained_on_dicom_exports_beats_its_start_in_slicer(panel, click
             scores.append(dice(tumour, world_mask(click(panel, "segmentButton"), "schwannoma")))
         assert scores[1] > scores[0] + 0.08
     assert "3 cases of 3 patients" in panel.ui.modelLabel.text
+
+
+def test_measures_and_their_lines_follow_an_edit_on_a_t2(
+    panel, desktop, click, wait, data, tmp_path
+):
+    t2 = sitk.ReadImage(data / "schwannoma/test/VS-SEG-095-t2.nii.gz")
+    volume = desktop.load_dicom(write_series(tmp_path / "t2", t2, "t2_ci3d"), "t2_ci3d")
+    node = click(panel, "segmentButton")
+
+    def diameter():
+        wait(lambda: True)
+        shown = dict(table_text(panel))["        Extrameatal diameter"]
+        line = slicer.util.getNode("Extrameatal diameter")
+        assert line.GetLineLengthWorld() == pytest.approx(float(shown.split()[0]), abs=0.3)
+        return line.GetLineLengthWorld(), line.GetNthControlPointPositionWorld(0)
+
+    before, (right, front, up) = diameter()
+    paint_box(
+        node,
+        "schwannoma",
+        volume,
+        np.subtract(world_index(volume, (-right, -front, up)), (7, 7, 0)),
+        14,
+    )
+    wait(lambda: any("edited" in text for _, text in table_text(panel)))
+    assert diameter()[0] > before + 1.5
+    rois = pydicom.dcmread(panel.logic.export(tmp_path).wait()).StructureSetROISequence
+    assert [roi.ROIGenerationAlgorithm for roi in rois] == ["SEMIAUTOMATIC"]
+
+
+def test_two_names_under_one_id_are_not_mixed(open_panel, desktop, sample, tmp_path):
+    logic = open_panel("ResectionCavity").logic
+    for name, patient in (("t1c", "Doe^Jane"), ("flair", "Roe^Richard")):
+        series = write_series(tmp_path / name, sample, name, PatientName=patient)
+        logic.setInputVolume(name, desktop.load_dicom(series, name))
+    assert "Roe^Richard" in logic.whyNotReady()
+    logic.setOption("patientConfirmed", True)
+    assert logic.whyNotReady() is None

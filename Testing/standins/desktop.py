@@ -6,7 +6,9 @@ import sys
 import types
 import unittest
 from pathlib import Path
+from xml.etree import ElementTree
 
+import pydicom
 import slicer
 import slicer.util
 from PySide6 import QtCore, QtWidgets
@@ -27,8 +29,32 @@ class Application(QtCore.QObject):
     def testingEnabled(self):
         return False
 
+    def layoutManager(self):
+        return LayoutManager(self._desktop)
+
     def processEvents(self):
         QtWidgets.QApplication.processEvents()
+
+
+class LayoutManager:
+    """It makes a real slice logic for each view of a layout's description."""
+
+    def __init__(self, desktop):
+        self._desktop = desktop
+
+    def layoutLogic(self):
+        return types.SimpleNamespace(GetLayoutNode=lambda: self._desktop.layout)
+
+    def setLayout(self, number):
+        description = ElementTree.fromstring(self._desktop.layout.GetLayoutDescription(number))
+        for view in description.iter("view"):
+            logic = self._desktop.slices[view.get("singletontag")] = slicer.vtkMRMLSliceLogic()
+            logic.SetMRMLApplicationLogic(self._desktop.application_logic)
+            logic.SetMRMLScene(slicer.mrmlScene)
+            logic.AddSliceNode(view.get("singletontag"))
+
+    def sliceWidget(self, name):
+        return types.SimpleNamespace(sliceLogic=lambda: self._desktop.slices[name])
 
 
 class ScriptedLoadableModule:
@@ -78,7 +104,12 @@ class Desktop:
         slicer.modules = types.SimpleNamespace(plots=types.SimpleNamespace(logic=lambda: plots))
         slicer.qMRMLNodeComboBox = pythonqt.ProxyClass(widgets.qMRMLNodeComboBox)
         slicer.dicomDatabase = types.SimpleNamespace(
-            fileForInstance=lambda uid: self.dicom_files.get(uid, "")
+            fileForInstance=lambda uid: self.dicom_files.get(uid, ""),
+            fileValue=self._file_value,
+            seriesForFile=lambda file: self._file_value(file, "0020,000e"),
+            filesForSeries=lambda uid: tuple(self._series[uid][1]),
+            studyForSeries=lambda uid: self._series[uid][0],
+            seriesForStudy=lambda uid: tuple(s for s in self._series if self._series[s][0] == uid),
         )
         base_classes = types.ModuleType("slicer.ScriptedLoadableModule")
         vars(base_classes).update({k: v for k, v in globals().items() if k.startswith("Scripted")})
@@ -101,6 +132,12 @@ class Desktop:
 
     def reset(self):
         self.messages, self.edited, self.dicom_files = [], [], {}
+        for logic in getattr(self, "slices", {}).values():
+            nodes = logic.GetSliceNode(), logic.GetSliceCompositeNode()
+            logic.SetMRMLScene(None)
+            for node in filter(None, nodes):
+                slicer.mrmlScene.RemoveNode(node)
+        self._series, self.slices, self.layout = {}, {}, slicer.vtkMRMLLayoutNode()
         self.folder_answer, self.consents = "", False
         self.background = self.module = None
 
@@ -145,14 +182,26 @@ class Desktop:
         name = (properties or {}).get("name", Path(path).name.split(".")[0])
         return self.logics["Volumes"].AddArchetypeVolume(str(path), name, 0)
 
+    def _file_value(self, file, tag):
+        value = pydicom.dcmread(file, stop_before_pixels=True).get(int(tag.replace(",", ""), 16))
+        if value is None:
+            return ""
+        return "\\".join(map(str, value.value)) if value.VM > 1 else str(value.value)
+
+    def import_dicom(self, folder):
+        """Into the database alone."""
+        paths = sorted(Path(folder).rglob("*.dcm"))
+        headers = {path: pydicom.dcmread(path, stop_before_pixels=True) for path in paths}
+        for path, header in headers.items():
+            _, files = self._series.setdefault(
+                header.SeriesInstanceUID, (header.StudyInstanceUID, [])
+            )
+            files += [str(path)] * (str(path) not in files)
+        return headers
+
     def load_dicom(self, folder, name):
         """Load a series, and leave the traces that the DICOM module leaves."""
-        import pydicom
-
-        headers = {
-            path: pydicom.dcmread(path, stop_before_pixels=True)
-            for path in sorted(Path(folder).rglob("*.dcm"))
-        }
+        headers = self.import_dicom(folder)
         path, first = next(iter(headers.items()))
         volume = self._load_volume(path, {"name": name})
         self.dicom_files |= {header.SOPInstanceUID: str(path) for path, header in headers.items()}

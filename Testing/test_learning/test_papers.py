@@ -2,6 +2,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
@@ -197,3 +198,27 @@ def test_a_papers_model_runs_in_segment_like_any_other(tmp_path):
         sitk.GetArrayFromImage(mask) > 0 for mask in (result.masks["schwannoma"], tumour)
     )
     assert drawn[true].mean() > 0.7 and drawn[~true].mean() < 0.05
+
+
+@pytest.mark.parametrize("kind", ["ermis2020", "wang2023"])
+def test_the_larger_papers_models_are_trained_and_taken_through_segment(
+    kind, tmp_path, monkeypatch
+):
+    """At 4 mm and for one step, since these networks take minutes on a CPU at their own size."""
+    full = getattr(papers, kind)
+
+    def coarse(*arguments):
+        recipe = full(*arguments)
+        small = partial(bright_ball, 32, kind == "ermis2020")
+        return replace(recipe, card=replace(recipe.card, spacing_mm=4.0), example=small)
+
+    monkeypatch.setattr(papers, kind, coarse)
+    monkeypatch.setattr("brainseg.tasks.views.SLICE_PIXELS", 48)
+    image, tumour = phantoms.schwannoma_case(0)
+    phantoms.write_case(tmp_path / "cohort/a", image, schwannoma=tumour)
+    options = Training(recipe=kind, steps=1, batch_size=1)
+    model = brainseg.train("vs", tmp_path / "cohort", tmp_path / "run", options).model
+    result = brainseg.segment("vs", {"t1c": image}, tmp_path / "out", model=model)
+    assert result.models[1].kind == kind
+    assert result.masks["schwannoma"].GetSize() == image.GetSize()
+    assert np.ptp(sitk.GetArrayFromImage(result.probabilities["schwannoma"])) > 0

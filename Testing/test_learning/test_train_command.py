@@ -206,13 +206,14 @@ def test_p_and_q_are_learned_as_new_inputs_and_outputs(tmp_path):
     for name in ("flair", "p", "q"):
         (case / f"{name}.nrrd").symlink_to(task.sample(name))
     trained = brainseg.train(
-        "gbm-dti", case.parent, tmp_path / "run", Training(steps=2, batch_size=1)
+        "gbm-dti", case.parent, tmp_path / "run", Training(steps=50, batch_size=2)
     )
     card = json.loads((trained.model / "model.json").read_text())
     assert card["inputs"][-2:] == card["outputs"][-2:] == ["p", "q"]
     inputs = {name: task.sample(name) for name in task.sample_sequences}
     result = brainseg.segment("gbm-dti", inputs, model=trained.model)
-    assert "p" in result.masks and not any(s.by_rule for s in result.structures)
+    assert not any(s.by_rule for s in result.structures)
+    assert min(dice(result.masks[key], masks[key]) for key in "pq") > 0.7
     assert dice(result.masks["flair"], sitk.ReadImage(task.sample("truth"))) > 0.8
     del inputs["p"], inputs["q"]
     assert "p" not in brainseg.segment("gbm-dti", inputs, model=trained.model).masks

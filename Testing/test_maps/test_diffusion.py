@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
+import torch
 from dipy.core.gradients import gradient_table
 from dipy.reconst.dti import TensorModel
 from scipy import ndimage
@@ -11,7 +14,9 @@ from brainseg.cli import main
 from brainseg.core.grids import Grid
 from brainseg.io.diffusion import Diffusion, diffusion_of
 from brainseg.io.volumes import read_volumes
-from brainseg.maps import motion
+from brainseg.maps.correction import Correction
+from brainseg.maps.interpolation import sample_cubic
+from brainseg.maps.tensor import fit_maps
 from builders import turned
 from tensors import EIGENVALUES, VECTORS, B, P, Q, dwi_nrrd, phantom, save, tensor_nrrd
 
@@ -150,7 +155,7 @@ def still(unpack):
 
 
 def test_correction_leaves_a_still_series_alone(still):
-    corrected = motion.correct(still)
+    corrected = Correction.of(still).applied()
     assert np.array_equal(corrected.values, still.values)
     assert np.array_equal(corrected.directions, still.directions)
 
@@ -181,14 +186,40 @@ def test_motion_and_eddy_currents_are_undone(still):
     moving = Diffusion(values, still.grid, still.b, still.directions)
     head = np.argwhere(still.values[0] > still.values[0].mean())[:, ::-1]
     head = np.column_stack([head, np.ones(len(head))])
+    correction = Correction.of(moving)
     errors = [
         np.linalg.norm(head @ (found - truth).T, axis=1).mean()
-        for found, truth in zip(motion.estimate(moving), truths, strict=True)
+        for found, truth in zip(correction.motions, truths, strict=True)
     ]
     assert max(errors) < 0.5
     expected = np.einsum("nji,nj->ni", turns, still.directions)
     assert (
-        np.abs(motion.correct(moving).directions - expected).max()
+        np.abs(correction.applied().directions - expected).max()
         < 0.03
         < np.abs(still.directions - expected).max()
     )
+
+
+def test_slices_that_lost_their_signal_are_left_out_of_the_fit(still):
+    values, middle = still.values.copy(), still.grid.size[2] // 2
+    values[3, middle] *= 0.3
+    values[7, middle - 2 : middle + 3 : 2] *= 0.5
+    correction = Correction.of(spoiled := replace(still, values=values))
+    assert np.argwhere(correction.lost).tolist() == [
+        [3, middle], [7, middle - 2], [7, middle], [7, middle + 2]
+    ]  # fmt: skip
+    true, kept, dropped = (
+        sitk.GetArrayFromImage(fit_maps(each)["p"])[middle]
+        for each in (still, spoiled, correction.applied())
+    )
+    errors = [np.median(np.abs(each - true)[true > 0] / true[true > 0]) for each in (dropped, kept)]
+    assert errors[0] < 0.02 < 0.08 < errors[1]
+
+
+def test_cubic_sampling_is_near_scipys():
+    generator = np.random.default_rng(0)
+    values = ndimage.gaussian_filter(generator.normal(size=(20, 22, 24)), 1).astype(np.float32)
+    points = generator.uniform(4, 15, (3, 500)).astype(np.float32)
+    cubic, linear = (ndimage.map_coordinates(values, points[::-1], order=n) for n in (3, 1))
+    ours = sample_cubic(torch.from_numpy(values), torch.from_numpy(points)).numpy()
+    assert np.std(ours - cubic) < 0.3 * np.std(linear - cubic)

@@ -10,13 +10,15 @@ import torch
 import brainseg
 from brainseg.cli import main
 from brainseg.core import geometry
+from brainseg.core.extras import Thresholds
 from brainseg.core.grids import Grid, image_of, resample
+from brainseg.learning.training.recipes.fine_tune import widened
 from brainseg.networks.card import BUNDLED_MODELS
 from brainseg.networks.model import build_network, load_model, save_model
 from brainseg.tasks.gbm_dti import predict as gbm_dti
 from brainseg.tasks.gbm_dti.price_rule import Brain, price_regions
 from brainseg.tasks.registry import get_task
-from builders import dice, moved, turned
+from builders import dice, moved, on_grid_of, turned, write_series
 from tensors import VECTORS, B
 
 TASK = get_task("gbm-dti")
@@ -97,6 +99,7 @@ def nibabel_values(path, folder):
 def test_without_diffusion_the_anatomical_structures_remain():
     result = brainseg.segment("gbm-dti", {name: SAMPLE[name] for name in ("t1c", "flair")})
     assert list(result.masks) == ["flair", "core"]
+    assert "diffusion_missing" in [finding.code for finding in result.findings]
     assert dice(result.masks["flair"], sitk.ReadImage(TASK.sample("truth"))) > 0.8
 
 
@@ -112,7 +115,7 @@ def test_a_large_necrosis_belongs_to_the_core(data):
 
 
 def test_the_real_patient(real_run):
-    result, _, _, brain = real_run
+    result, _, _, brain, _ = real_run
     core, p, q = (sitk.GetArrayFromImage(result.masks[key]) > 0 for key in ("core", "p", "q"))
     assert q[core].mean() > 0.6
     assert (p & ~core).sum() > 0.3 * core.sum()
@@ -126,7 +129,7 @@ def test_the_real_patient(real_run):
 
 
 def test_the_rule_marks_little_of_the_healthy_hemisphere(real_run):
-    _, p, q, brain = real_run
+    _, p, q, brain, limits = real_run
     twins = Grid(brain.grid.size, brain.mirror @ brain.grid.to_patient)
     core, flair = (
         sitk.GetArrayFromImage(
@@ -139,8 +142,8 @@ def test_the_rule_marks_little_of_the_healthy_hemisphere(real_run):
         > 0
         for mask in (brain.core, brain.flair)
     )
-    for region in price_regions(p, q, replace(brain, core=core, flair=flair)).values():
-        assert region.sum() < 0.1 * flair.sum()
+    for region in price_regions(p, q, replace(brain, core=core, flair=flair), limits).values():
+        assert region.mask.sum() < 0.1 * flair.sum()
 
 
 def test_a_tumour_across_the_midline_is_not_its_own_reference():
@@ -156,9 +159,9 @@ def test_a_tumour_across_the_midline_is_not_its_own_reference():
     )
     brain = Brain(grid, np.diag([-1.0, 1, 1, 1]), radius < 99, radius < 0, radius < 10, radius < 16)
     for region, truth in zip(
-        price_regions(p, q, brain).values(), (radius < 18, radius < 12), strict=True
+        price_regions(p, q, brain, Thresholds()).values(), (radius < 18, radius < 12), strict=True
     ):
-        assert 2 * (region & truth).sum() / (region.sum() + truth.sum()) > 0.75
+        assert 2 * (region.mask & truth).sum() / (region.mask.sum() + truth.sum()) > 0.75
 
 
 def test_known_motion_of_the_maps_in_another_unit(real, real_run):
@@ -213,3 +216,44 @@ def test_a_model_that_draws_p_and_q_replaces_the_rule(tmp_path):
     result = brainseg.segment("gbm-dti", SAMPLE, model=tmp_path)
     assert not any(structure.by_rule for structure in result.structures)
     assert dice(result.masks["p"], result.masks["flair"]) > 0.95
+
+
+@pytest.mark.usefixtures("remembered_networks")
+def test_thresholds_and_their_evidence(tmp_path, monkeypatch):
+    usual = brainseg.segment("gbm-dti", SAMPLE)
+    (tmp_path / "site.toml").write_text('[thresholds]\nP = "45 %"\nq = -12')
+    monkeypatch.setenv("BRAINSEG_SITE", str(tmp_path / "site.toml"))
+    strict = brainseg.segment("gbm-dti", SAMPLE, tmp_path / "out")
+    assert 0 < strict.volumes_cm3["p"] < 0.85 * usual.volumes_cm3["p"]
+    assert strict.volumes_cm3["q"] == usual.volumes_cm3["q"]
+    assert "over 45% above" in (tmp_path / "out/report.html").read_text()
+    shares = strict.measures["q_passed_cm3"] + strict.measures["q_from_core_cm3"]
+    assert shares == pytest.approx(strict.volumes_cm3["q"], rel=0.02)
+    # The sample's oedema has p = 2.2, where the other side's brain has about 1.4.
+    percent = sitk.ReadImage(tmp_path / "out/maps/p_percent.nii.gz")
+    oedema = on_grid_of(percent, strict.masks["flair"] > strict.masks["core"])
+    values = sitk.GetArrayFromImage(percent)[sitk.GetArrayFromImage(oedema) > 0]
+    assert 130 < np.median(values) < 170
+    with pytest.raises(brainseg.BrainSegError, match="1 to 90"):
+        brainseg.segment("gbm-dti", SAMPLE, extras=brainseg.Extras(q_threshold_percent=0.12))
+
+
+def test_an_exams_ready_adc_and_rcbv_reach_a_model_that_takes_them(tmp_path):
+    start = load_model(BUNDLED_MODELS / "glioma")
+    model = widened(start, TASK, ["adc", "rcbv"], [])
+    save_model(tmp_path / "model", model.card, model.network.state_dict())
+    study = {"StudyInstanceUID": "1.2.3", "FrameOfReferenceUID": "1.2.4"}
+    images = {name: sitk.ReadImage(path) for name, path in SAMPLE.items()}
+    for number, (title, image) in enumerate(
+        {
+            "T1 post": images["t1c"],
+            "FLAIR": images["flair"],
+            "ep2d_diff_ADC": moved(images["p"], turned((0, 0, 5)), (4, -3, 2)),
+            "relCBV": moved(images["q"], np.eye(3), (2, 0, -2)),
+        }.items()
+    ):
+        write_series(tmp_path / f"exam/{number}", image, title, **study)
+    result = brainseg.segment("gbm-dti", tmp_path / "exam", model=tmp_path / "model")
+    assert result.maps.keys() == {"adc", "rcbv"}
+    for image in result.maps.values():
+        assert Grid.of(image).corners_apart_mm(Grid.of(images["p"])) < 2

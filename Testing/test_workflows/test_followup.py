@@ -12,8 +12,7 @@ from brainseg.cli import main
 from brainseg.core.dates import parse_date
 from brainseg.io.scan import read_series
 from brainseg.tasks.registry import get_task
-from brainseg.workflows.followup.matching import axial_diameter_mm
-from builders import RELEASED, like, volume, write_series
+from builders import RELEASED, like, write_series
 
 pytestmark = pytest.mark.usefixtures("remembered_networks")
 
@@ -60,6 +59,7 @@ def test_growth_is_measured_within_five_points(sample, sample_truth, tmp_path, c
         ratio = float(row["axial_diameter_mm"]) / float(rows[0]["axial_diameter_mm"])
         assert ratio == pytest.approx((1 + percent / 100) ** (1 / 3), abs=0.04)
     assert (rows[1]["mark"], rows[3]["mark"]) == ("", "larger by 20% or more")
+    assert rows[3]["extrameatal_mark"] == "extrameatal diameter larger by 2 mm or more"
     gained = float(rows[3]["volume_cm3"]) - float(rows[2]["volume_cm3"])
     assert float(rows[3]["growth_cm3_per_year"]) == pytest.approx(gained, rel=0.01)
     page = (tmp_path / "out/report.html").read_text()
@@ -124,14 +124,6 @@ def test_exams_that_do_not_belong_together(sample, data, tmp_path):
         brainseg.followup("cavity", exams[1:])
 
 
-def test_the_diameter_is_the_longest_axial_line():
-    x, y, z = (np.indices((30, 80, 80))[::-1].T * (0.5, 0.5, 1.5) - (20, 20, 22)).T
-    inside = ((x + y) / 2**0.5 / 14) ** 2 + ((x - y) / 2**0.5 / 6) ** 2 + (z / 19) ** 2 <= 1
-    assert axial_diameter_mm(volume(inside.astype(np.uint8), (0.5, 0.5, 1.5))) == pytest.approx(
-        28, abs=0.5
-    )
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -167,3 +159,32 @@ def test_a_speck_is_followed_once_it_grows_and_is_never_denied():
     course = brainseg.followup("cavity", exams)
     assert [m.mark for m in course.measurements] == ["", "larger by 20% or more"]
     assert "parts left out" in course.notes[-1] and "none found" not in "".join(course.notes)
+
+
+def test_the_page_leads_with_new_lesions_and_ranos_thresholds(tmp_path):
+    image = sitk.ReadImage(get_task("cavity").sample("t1c"))
+    front, other, added = (30, -40, 20), (-35, 0, 20), (30, 35, 15)
+
+    def exam(day, *balls, **more):
+        tumour = sitk.NaryAdd([phantoms.ball(image, at, radius) for at, radius in balls])
+        return Exam(image, day, {"enhancing": tumour, **more})
+
+    exams = [
+        exam("2024-01-01", (front, 15)),
+        exam("2024-02-01", (front, 9), **{"GTV 2": phantoms.ball(image, added, 6)}),
+        exam("2024-06-01", (front, 11), (other, 8), **{"GTV 2": phantoms.ball(image, added, 12)}),
+    ]
+    course = brainseg.followup("cavity", exams, tmp_path)
+    assert course.summary[0].startswith("First drawn: Gtv_2, left")
+    assert course.summary[1].startswith("New: Enhancing tumour, right")
+    assert [len(row) for row in course.rows] == [6] * 4
+    assert min(m.growth_percent_per_year or 0 for m in course.measurements) >= -100
+    sums = [visit.sum_of_products_mm2 for visit in course.rano]
+    assert np.sqrt(sums) == pytest.approx([30, 18, 22], abs=1)
+    assert [visit.thresholds_met for visit in course.rano] == [
+        [],
+        ["the sum is 50% or more below the baseline"],
+        ["a new measurable lesion", "the sum is 25% or more above its smallest earlier value"],
+    ]
+    page = (tmp_path / "report.html").read_text()
+    assert page.index("New: ") < page.index("<svg") < page.index("<table")

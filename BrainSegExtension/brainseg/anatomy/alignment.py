@@ -1,6 +1,7 @@
 """Bring an exam's sequences onto its reference, or stop and name the one that will not go."""
 
 import logging
+from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,11 +12,11 @@ from brainseg.anatomy.rigid import Fit, Registration, moved
 from brainseg.core.errors import CannotJudgeError
 from brainseg.core.findings import Finding
 from brainseg.core.geometry import Matrix
-from brainseg.core.sequences import leader_of, title_of
+from brainseg.core.sequences import title_of
 
 _log = logging.getLogger(__name__)
 # A correction smaller than this is within the method's own error.
-_ALREADY_ALIGNED_MM = 0.7
+ALREADY_ALIGNED_MM = 0.7
 _CONFIRMS_HEADER_MM = 1.5
 GOOD_SHARPNESS = 0.4
 # The sharpness below which a fit is refused, and below which it is called weak.
@@ -24,27 +25,40 @@ LEAST_OVERLAP, _GOOD_OVERLAP = 0.25, 0.8
 
 
 def align_sequences(
-    images: dict[str, sitk.Image], heads: dict[str, Anatomy], reference: str
+    images: dict[str, sitk.Image],
+    heads: dict[str, Anatomy],
+    leaders: dict[str, str],
+    reference: str,
+    spare: Container[str] = (),
 ) -> tuple[dict[str, sitk.Image], dict[str, Anatomy], list[Finding]]:
-    """The images and their heads in the reference's frame. Only their geometry changes."""
+    """The images and their heads in the reference's frame. Only their geometry changes.
+
+    Each image moves with its leader. A `spare` one that will not go is left out, with a finding.
+    """
     fixed, region = images[reference], heads[reference].intracranial
 
-    def place(name: str) -> tuple[Matrix, list[Finding]]:
+    def place(name: str) -> tuple[Matrix | None, list[Finding]]:
         by_anatomy = heads[name].pose @ np.linalg.inv(heads[reference].pose)
-        return align(fixed, images[name], region, by_anatomy, name)
+        try:
+            return align(fixed, images[name], region, by_anatomy, name)
+        except CannotJudgeError:
+            if name not in spare:
+                raise
+        message = f"The {title_of(name)} could not be aligned, and was not used."
+        return None, [Finding("sequence_left_out", message)]
 
     others = [name for name in heads if name != reference]
     with ThreadPoolExecutor() as pool:
         placements = dict(zip(others, pool.map(place, others), strict=True))
-    motions = {name: motion for name, (motion, _) in placements.items()}
+    motions = {name: motion for name, (motion, _) in placements.items() if motion is not None}
     return (
-        images
-        | {
-            name: moved(image, motions[leader_of(name)])
+        {
+            name: image if name == reference else moved(image, motions[leaders[name]])
             for name, image in images.items()
-            if name != reference
+            if leaders[name] in (reference, *motions)
         },
-        heads | {name: heads[name].moved(np.linalg.inv(motions[name])) for name in others},
+        {reference: heads[reference]}
+        | {name: heads[name].moved(np.linalg.inv(motion)) for name, motion in motions.items()},
         [finding for _, findings in placements.values() for finding in findings],
     )
 
@@ -94,4 +108,4 @@ def align(
                 f"The {title} covers only {fit.overlap:.0%} of the brain in view.",
             )
         )
-    return (np.eye(4) if correction_mm < _ALREADY_ALIGNED_MM else fit.to_moving), findings
+    return (np.eye(4) if correction_mm < ALREADY_ALIGNED_MM else fit.to_moving), findings

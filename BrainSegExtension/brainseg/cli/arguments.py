@@ -11,7 +11,7 @@ from brainseg.core.clicks import Click
 from brainseg.core.dates import MOST_DAYS_APART
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import PRESETS, Extras
-from brainseg.core.names import millimetres, printable, yes_or_no
+from brainseg.core.names import millimetres, percent, printable, yes_or_no
 from brainseg.tasks.registry import TASKS
 from brainseg.tasks.task import DEVICES
 
@@ -53,6 +53,18 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def add_b_table(parser: argparse.ArgumentParser) -> None:
     for name in ("bval", "bvec"):
         parser.add_argument(f"--{name}", metavar="FILE", help="if it is not beside the NIfTI file")
+    parser.add_argument("--reversed-b0", metavar="IMG", help="with the opposite phase encoding")
+
+
+def add_thresholds(parser: argparse.ArgumentParser) -> None:
+    for name, way in (("p", "above"), ("q", "below")):
+        parser.add_argument(
+            f"--{name}-threshold",
+            dest=f"{name}_threshold_percent",
+            type=percent,
+            metavar="PERCENT",
+            help=f"how far {way} the other side {name} must lie",
+        )
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:

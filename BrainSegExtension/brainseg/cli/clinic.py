@@ -9,7 +9,7 @@ from brainseg.cli import arguments
 from brainseg.cli.arguments import say
 from brainseg.core.settings import load_site
 from brainseg.workflows.cases.case import Picks
-from brainseg.workflows.followup.table import CAUTION, HEADER, rows_of
+from brainseg.workflows.followup.table import CAUTION
 
 if TYPE_CHECKING:
     from brainseg.workflows.sending import Delivery
@@ -75,6 +75,7 @@ def _send(options: argparse.Namespace) -> None:
 
 
 def _followup(options: argparse.Namespace) -> None:
+    from brainseg.workflows.followup.rano import RANO_CAUTION
     from brainseg.workflows.followup.visits import with_contours
 
     exams = []
@@ -96,10 +97,14 @@ def _followup(options: argparse.Namespace) -> None:
         progress=arguments.show_progress,
     )
     arguments.clear_progress()
-    rows = [list(HEADER), *rows_of(course.measurements)]
+    for sentence in course.summary:
+        say(sentence)
+    rows = course.rows if course.tracks else []
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows if course.measurements else [["No lesion was found."]]:
+    for row in [[], *rows]:
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip())
     for note in course.notes:
         say(f"Review: {note}")
+    if course.rano:
+        say(RANO_CAUTION)
     say(f"{CAUTION}\nWrote {options.out}.")

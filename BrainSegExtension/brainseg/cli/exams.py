@@ -11,7 +11,7 @@ from brainseg.cli.arguments import say
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import PLANNING
 from brainseg.core.findings import Finding
-from brainseg.core.sequences import title_of
+from brainseg.core.sequences import REVERSED_B0, title_of
 from brainseg.tasks.registry import TASKS
 from brainseg.workflows.cases.case import Picks
 
@@ -40,6 +40,7 @@ def add_commands(commands: arguments.Commands) -> None:
         arguments.add_model(command)
         if "dwi" in task.sequences:
             arguments.add_b_table(command)
+            arguments.add_thresholds(command)
         if task.usually_operated is not None:
             arguments.add_operated(command)
         arguments.add_clicks(command)
@@ -51,7 +52,8 @@ def add_commands(commands: arguments.Commands) -> None:
         "plan", help="make targets and exports from edited structures", description=_IMAGE_HELP
     )
     arguments.add_task(command)
-    image = command.add_mutually_exclusive_group(required=True)
+    command.add_argument("--t2", metavar="IMG", help="for vs: alone, or beside the T1c")
+    image = command.add_mutually_exclusive_group()
     image.add_argument("--t1c", metavar="IMG", help="the image that they are drawn on")
     image.add_argument("--exam", metavar="DIR", help="or the folder to find it in")
     command.add_argument(
@@ -71,7 +73,8 @@ def add_commands(commands: arguments.Commands) -> None:
 
 def _segment(options: argparse.Namespace) -> None:
     task = TASKS[options.task]
-    pairs = [(name, image) for name in task.sequences if (image := getattr(options, name))]
+    names = (*task.sequences, REVERSED_B0)
+    pairs = [(name, image) for name in names if (image := getattr(options, name, None))]
     inputs: dict[str, Source] = {name.lower(): image for name, image in pairs + options.input}
     if len(inputs) < len(pairs + options.input):
         raise BrainSegError("An input is given twice.")
@@ -117,10 +120,19 @@ def _plan(options: argparse.Namespace) -> None:
     if bool(options.masks) == bool(options.mask):
         raise BrainSegError("Give the structures with either --masks or --mask.")
     series = arguments.by_name(options.series, "A series")
-    t1c = options.t1c or _found_in_exam(options, series, TASKS[options.task].sequences[1:])["t1c"]
+    task = TASKS[options.task]
+    images: dict[str, Source] = {
+        n: getattr(options, n) for n in ("t1c", "t2") if getattr(options, n)
+    }
+    if options.exam:
+        unused = [name for name in task.sequences if name not in task.references]
+        found = _found_in_exam(options, series, [*images, *unused])
+        images |= {name: found[name] for name in task.references if name in found}
+    if not images:
+        raise BrainSegError("Give the image with --t1c, or its folder with --exam.")
     result = brainseg.plan(
         options.task,
-        t1c,
+        images,
         options.masks or arguments.by_name(options.mask, "A mask"),
         options.out,
         device=options.device,
@@ -140,6 +152,7 @@ def _demo(options: argparse.Namespace) -> None:
 
 
 def _print_result(result: "Result", out: str) -> None:
+    from brainseg.core.lesion_text import measures_in_words
     from brainseg.core.proximity import proximity_lines
 
     arguments.clear_progress()
@@ -149,6 +162,9 @@ def _print_result(result: "Result", out: str) -> None:
             say(f"{title_of(name)}: {scan.series}")
     for structure in result.structures:
         say(f"{structure.title}: {result.describe(structure.key)}")
+        for lesion in result.lesions[structure.key]:
+            for title, text in measures_in_words(lesion).items():
+                say(f"  {title}, {lesion.side}: {text}")
     for name, cm3 in result.measures.items():
         say(f"{result.task.measure_titles[name]}: {cm3:.2f} cm³")
     for target, near in proximity_lines(result.proximities).items():

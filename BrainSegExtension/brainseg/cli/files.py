@@ -11,7 +11,9 @@ def add_commands(commands: Commands) -> None:
     command = commands.add_parser("dti", help="make p, q, FA, MD, ADC and S0 maps")
     _add_series_to_maps(command, "dwi")
     add_b_table(command)
-    command.add_argument("--no-correction", action="store_true", help="of motion and eddy currents")
+    command.add_argument(
+        "--no-correction", action="store_true", help="of motion, eddy currents and lost slices"
+    )
     command.set_defaults(command=_dti)
 
     command = commands.add_parser("perfusion", help="make baseline and rCBV maps from a DSC series")
@@ -60,6 +62,7 @@ def _dti(options: argparse.Namespace) -> None:
         options.out,
         bval=options.bval,
         bvec=options.bvec,
+        reversed_b0=options.reversed_b0,
         correct=correct,
         series=options.series,
     )

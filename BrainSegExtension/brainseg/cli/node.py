@@ -69,7 +69,8 @@ def _serve(options: argparse.Namespace) -> None:
     if not log.isEnabledFor(logging.INFO):
         log.setLevel(logging.INFO)
         log.addHandler(logging.StreamHandler(sys.stderr))
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    for ending in {signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGTERM)}:
+        signal.signal(ending, lambda *_: stop.set())
     brainseg.serve(settings, stop, say)
 
 

@@ -50,6 +50,18 @@ class TargetSettings:
     ctv_margin_is_chosen: bool = False
 
 
+@dataclass(frozen=True)
+class Thresholds:
+    """How far p must lie above the other side, and q below it. The defaults are Price's."""
+
+    p_percent: float = 10.0
+    q_percent: float = 12.0
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.p_percent <= 200 and 1 <= self.q_percent <= 90):
+            raise BrainSegError("The threshold for p is 1 to 200 percent, and that for q 1 to 90.")
+
+
 def checked_prv_margin(margin_mm: float) -> float:
     if not 0 <= margin_mm <= _LARGEST_PRV_MM:
         raise BrainSegError(f"A PRV's margin must lie between 0 and {_LARGEST_PRV_MM} mm.")
@@ -72,6 +84,8 @@ class Extras:
         ctv_margin_mm: Replaces the guideline's CTV margin, from 0 to 50.
         ptv_margin_mm: Replaces its PTV margin.
         dti_guided: Adds a research CTV from the p region.
+        p_threshold_percent: How far above the other side p must lie, in place of the site's.
+        q_threshold_percent: How far below it q must lie.
         organs: Adds the organs at risk.
         prv_margin_mm: Adds a PRV around the brainstem, optic pathway, lenses and cochleae, in
             place of the site's. With 0 there is none.
@@ -91,6 +105,8 @@ class Extras:
     ctv_margin_mm: float | None = None
     ptv_margin_mm: float | None = None
     dti_guided: bool = False
+    p_threshold_percent: float | None = None
+    q_threshold_percent: float | None = None
     organs: bool = False
     prv_margin_mm: float | None = None
     planning_image: ImageSource | None = None
@@ -100,6 +116,10 @@ class Extras:
     dates_confirmed: bool = False
     contrast_confirmed: bool = False
     patient_confirmed: bool = False
+
+    def thresholds(self, usual: Thresholds) -> Thresholds:
+        p, q = self.p_threshold_percent, self.q_threshold_percent
+        return Thresholds(usual.p_percent if p is None else p, usual.q_percent if q is None else q)
 
     @property
     def preset(self) -> Preset | None:

@@ -46,6 +46,10 @@ def printable(text: object) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", str(text))
 
 
+def percent(text: str) -> float:
+    return decimal_number(text.strip().removesuffix("%"))
+
+
 def yes_or_no(text: str) -> bool:
     word = re.sub(r"[.,]0+$", "", text.strip().casefold())
     if word not in ("yes", "y", "true", "1", "no", "n", "false", "0"):

@@ -21,6 +21,7 @@ from brainseg.core.findings import Finding, Point, point_of
 from brainseg.core.geometry import Matrix
 from brainseg.core.proximity import Proximity
 from brainseg.core.structures import prv_parts, structure_for
+from brainseg.core.surroundings import Surroundings
 from brainseg.core.typed_json import from_json, to_json
 from brainseg.core.version import VERSION
 
@@ -34,13 +35,30 @@ Rows = list[list[float]]
 
 @dataclass(frozen=True)
 class Lesion:
-    """One connected part of a structure. `confidence` is the model's mean probability in it."""
+    """One connected part of a structure. `confidence` is the model's mean probability in it.
+
+    The fields after that are a schwannoma's. `lines` has the ends of each length, by its field.
+    """
 
     side: str
     volume_cm3: float
     centre_lps_mm: Point
     place: str | None = None
     confidence: float | None = None
+    intrameatal_volume_cm3: float | None = None
+    extrameatal_volume_cm3: float | None = None
+    extrameatal_diameter_mm: float | None = None
+    brainstem_distance_mm: float | None = None
+    cochlea_distance_mm: float | None = None
+    koos_grade: int | None = None
+    lines: dict[str, tuple[Point, Point]] | None = None
+
+    def moved(self, motion: Matrix) -> "Lesion":
+        def at(point: Point) -> Point:
+            return point_of(geometry.apply(motion, point))
+
+        lines = self.lines and {name: (at(a), at(b)) for name, (a, b) in self.lines.items()}
+        return replace(self, centre_lps_mm=at(self.centre_lps_mm), lines=lines)
 
 
 @dataclass(frozen=True)
@@ -92,6 +110,7 @@ class ResultRecord:
     structures: dict[str, StructureRecord]
     measures: dict[str, float] = field(default_factory=dict)
     proximities: list[Proximity] | None = None
+    surroundings: dict[str, Surroundings] | None = None
     findings: list[Finding]
     inputs: dict[str, InputRecord] = field(default_factory=dict)
     models: list[ModelRecord]
@@ -202,8 +221,7 @@ class ResultRecord:
             return point_of(geometry.apply(motion, point))
 
         def carried(each: StructureRecord) -> StructureRecord:
-            lesions = [replace(one, centre_lps_mm=at(one.centre_lps_mm)) for one in each.lesions]
-            return replace(each, lesions=lesions)
+            return replace(each, lesions=[one.moved(motion) for one in each.lesions])
 
         return replace(
             self,
@@ -212,6 +230,8 @@ class ResultRecord:
                 replace(each, place_lps_mm=each.place_lps_mm and at(each.place_lps_mm))
                 for each in self.findings
             ],
+            surroundings=self.surroundings
+            and {side: each.moved(motion) for side, each in self.surroundings.items()},
             head_pose=self.head_pose and (motion @ self.head_pose).tolist(),
             drawn_on=self.drawn_on
             and replace(self.drawn_on, to_patient=(motion @ self.lattice).tolist()),

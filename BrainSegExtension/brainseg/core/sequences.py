@@ -7,9 +7,17 @@ from brainseg.core.names import squeezed
 SEQUENCE_TITLES = {
     "t1c": "T1 with contrast", "t1": "T1", "t2": "T2", "flair": "FLAIR", "dwi": "Diffusion series",
     "p": "p map", "q": "q map", "dsc": "DSC perfusion series", "planning": "planning image",
+    "adc": "ADC map", "rcbv": "rCBV map", "reversed_b0": "reversed b0",
+    "p_percent": "p, % of the other side", "q_percent": "q, % of the other side",
 }  # fmt: skip
 # The maps that each raw series gives. The first is registered, and the others move with it.
 MAPS_OF = {"dwi": ("p", "q", "fa", "md", "adc", "s0"), "dsc": ("baseline", "rcbv")}
+
+STAND_ALONE = ("adc", "rcbv")
+"""Maps that a scanner makes, which can be aligned without their series."""
+REVERSED_B0 = "reversed_b0"
+PERCENT_WINDOW = (50.0, 150.0)
+"""How a map of the share of the other side is shown."""
 
 _FLAIR = r"flair|t2f"
 _WHOLE_NAMES = {
@@ -19,6 +27,7 @@ _WHOLE_NAMES = {
     "t2": r"(hr)?t2w?",
     "dwi": r"dwi|dti",
     "dsc": r"dsc",
+    REVERSED_B0: r"rev(ersed?)?b0|b0(rev(ersed?)?|pa)",
     **{name: name for maps in MAPS_OF.values() for name in maps},
 }
 _DERIVED = (
@@ -87,3 +96,16 @@ def guess_sequence(description: str, contrast_agent: bool = False) -> str | None
     if re.search(rf"flair|({_FLAIR})\b|dark ?fluid|da fl", words):
         return "flair"
     return "t2" if re.search(_T2, words) and not re.search(_T2_STAR, words) else None
+
+
+def guess_aid(description: str) -> str | None:
+    """For a series that is none of the sequences, but that a task or a model may take."""
+    words = _words_of(description)
+    if re.search(r"\badc\b|apparent diffusion", words) and not re.search(r"\bexp", words):
+        return "adc"
+    if re.search(r"\b(r|rel|n)?cbv\b", words) and not re.search(r"colou?r|rgb", words):
+        return "rcbv"
+    is_derived = re.search(_DERIVED, words)
+    is_diffusion = re.search(r"\b(dwi|dti|diff|b0|topup|blip)", words)
+    is_reversed = re.search(r"\b(pa|rev\w*|topup|blip\w*)\b", words)
+    return REVERSED_B0 if is_diffusion and is_reversed and not is_derived else None

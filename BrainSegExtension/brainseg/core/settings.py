@@ -10,8 +10,8 @@ from typing import Any
 
 from brainseg.core.destinations import Destination, destination_from
 from brainseg.core.errors import BrainSegError
-from brainseg.core.extras import checked_prv_margin
-from brainseg.core.names import millimetres
+from brainseg.core.extras import Thresholds, checked_prv_margin
+from brainseg.core.names import millimetres, percent
 from brainseg.core.node_settings import NodeSettings, node_settings_from
 from brainseg.core.pass_limits import PassLimit
 from brainseg.core.sequences import sequence_named
@@ -43,6 +43,7 @@ class Site:
     limits: dict[str, list[PassLimit]] = field(default_factory=dict)
     """By task."""
     node: NodeSettings = field(default_factory=NodeSettings)
+    thresholds: Thresholds = Thresholds()
 
     def styled(self, structure: Structure) -> Structure:
         return replace(structure, **self.styles.get(structure.key, {}))
@@ -82,7 +83,9 @@ def load_site() -> Site:
         return Site()
     try:
         text = path.read_text("utf-8-sig")
-        settings = fields_of(tomllib.loads(text), "structures destinations prv series limits serve")
+        settings = fields_of(
+            tomllib.loads(text), "structures destinations prv series limits serve thresholds"
+        )
         styles = {structure_key(k): _style(v) for k, v in settings.get("structures", {}).items()}
         _check_structures(styles, text)
         destinations = settings.get("destinations", {})
@@ -93,6 +96,7 @@ def load_site() -> Site:
             _series_rules(settings.get("series", {})),
             _limits_by_task(settings.get("limits", {})),
             node_settings_from(settings.get("serve", {})),
+            _thresholds(settings.get("thresholds", {})),
         )
     except OSError as error:
         raise BrainSegError(f"Cannot read the site settings {path}: {error.strerror}.") from error
@@ -149,6 +153,13 @@ def _limits(table: dict[str, Any]) -> list[PassLimit]:
     if loose := [name for name, figures in table.items() if not isinstance(figures, dict)]:
         raise ValueError(f"the limit '{loose[0]}' must stand under [limits.TASK.STRUCTURE]")
     return [PassLimit.parse(key, *limit) for key in table for limit in table[key].items()]
+
+
+def _thresholds(table: dict[str, Any]) -> Thresholds:
+    """q lies below the other side, so it may be written with a minus."""
+    given = {name: percent(str(value)) for name, value in fields_of(table, "p q").items()}
+    usual = Thresholds()
+    return Thresholds(given.get("p", usual.p_percent), abs(given.get("q", usual.q_percent)))
 
 
 def _series_rules(table: dict[str, Any]) -> dict[str, str]:

@@ -45,6 +45,15 @@ def without_pinholes(
             return pasted(image_of(inside.view(np.uint8), Grid.of(box).to_patient), Grid.of(mask))
 
 
+def without_islands(mask: sitk.Image, largest_mm2: float) -> sitk.Image:
+    """Where a surface grazes a slice, it leaves crumbs that are joined only to the next slice."""
+    box = cropped(mask)
+    padded = np.pad(sitk.GetArrayViewFromImage(box) != 0, 1)
+    islands = _pinholes(~padded, 0, largest_mm2 / np.prod(mask.GetSpacing()[:2]))
+    kept = np.ascontiguousarray((padded & ~islands)[1:-1, 1:-1, 1:-1]).view(np.uint8)
+    return pasted(image_of(kept, Grid.of(box).to_patient), Grid.of(mask))
+
+
 def without_specks(mask: sitk.Image, smallest_cm3: float) -> sitk.Image:
     box = cropped(mask)
     sizes = _part_sizes(sitk.GetArrayViewFromImage(box) != 0, True)

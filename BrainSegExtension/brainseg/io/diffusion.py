@@ -23,6 +23,8 @@ class Diffusion:
     grid: Grid
     b: Matrix
     directions: Matrix
+    unusable: NDArray[np.bool_] | None = None
+    """The values that a fit must not go by."""
 
 
 def is_tensor_volume(volumes: Volumes) -> bool:

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from brainseg.core.errors import BrainSegError
+from brainseg.io.atomic import patiently
 from brainseg.io.scratch import held_folder, remove_abandoned
 
 _STAGING = ".brainseg-partial-"
@@ -114,7 +115,7 @@ def _earlier_files(out: Path, manifest: str) -> list[str]:
 def _commit(staging: Path, out: Path, manifest: str, new: list[str]) -> None:
     if not out.exists():
         out.parent.mkdir(parents=True, exist_ok=True)
-        staging.rename(out)
+        patiently(lambda: staging.rename(out))
         return
     earlier = _earlier_files(out, manifest)
     for name in new:

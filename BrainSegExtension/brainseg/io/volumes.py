@@ -1,5 +1,6 @@
 """Series of volumes, as diffusion and perfusion scans are, from any source."""
 
+import json
 import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from pydicom import uid
 
 from brainseg.core import limits
 from brainseg.core.errors import BrainSegError
+from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid
 from brainseg.io.dicom.folder import choose_series
 from brainseg.io.dicom.series import DicomSeries, read_dataset
@@ -29,6 +31,8 @@ class Volumes:
     header: dict[str, str]
     b_table: tuple[str, str] | None = None
     series: DicomSeries | None = None
+    phase_direction: Matrix | None = None
+    """In LPS, the axis along which an echo-planar image is distorted."""
 
 
 def read_volumes(source: Source, sequence: str, wanted: str | None = None) -> Volumes:
@@ -63,7 +67,19 @@ def _from_file(path: Path) -> Volumes:
         for kind in ("bval", "bvec")
     ]
     volumes = _volumes_of(read_any_file(path))
+    if (axis := _phase_axis(beside.get(f"{stem}.json"))) is not None:
+        volumes = replace(volumes, phase_direction=volumes.grid.to_patient[:3, axis])
     return with_b_table(volumes, found[0], found[1]) if found[0] and found[1] else volumes
+
+
+def _phase_axis(sidecar: Path | None) -> int | None:
+    """From a BIDS file, as dcm2niix writes it."""
+    try:
+        fields = json.loads(sidecar.read_bytes()) if sidecar else {}
+        named = fields.get("PhaseEncodingDirection") or fields.get("PhaseEncodingAxis")
+        return "ijkxyz".index(named[0].lower()) % 3 if named else None
+    except (ValueError, TypeError, AttributeError) as error:
+        raise BrainSegError(f"Cannot read the phase-encoding direction in {sidecar}.") from error
 
 
 def with_b_table(volumes: Volumes, bval: Path, bvec: Path) -> Volumes:
@@ -94,7 +110,7 @@ def _from_dicom(series: DicomSeries) -> Volumes:
                 dataset.save_as(files / f"{number}.dcm")
             else:
                 (files / f"{number}.dcm").write_bytes(path.read_bytes())
-        options = ("-g", "i", "-b", "n", "-z", "n", "-f", "series", "-o")
+        options = ("-g", "i", "-b", "y", "-z", "n", "-f", "series", "-o")
         # By relative names, since on Windows it cannot take a path with accents.
         command = [dcm2niix.bin, *options, ".", files.name]
         done = subprocess.run(

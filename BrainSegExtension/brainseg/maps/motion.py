@@ -4,8 +4,6 @@ Each volume is matched to the mean of its shell, which has the same contrast. Th
 freed of the shell's average eddy distortion and matched to the first b0.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import SimpleITK as sitk
 import torch
@@ -19,9 +17,9 @@ from brainseg.io.diffusion import Diffusion
 from brainseg.maps.tensor import foreground
 from brainseg.networks.tensors import blur, sample
 
-_UNMOVED: Matrix = np.eye(4)
-_POINTS = 30_000
-_SIGMAS = (2.0, 1.0, 0.6)
+UNMOVED: Matrix = np.eye(4)
+# The blur in voxels, the points that are matched, and the step in voxels that counts as none.
+_STAGES = ((2.0, 4_000, 0.05), (1.0, 8_000, 0.03), (0.6, 25_000, 0.02))
 _ITERATIONS = 12
 # Below these shifts, in voxels, interpolating would do more harm than the motion.
 _STILL_VOLUME, _STILL_SHELL = 0.3, 0.4
@@ -29,43 +27,28 @@ _STILL_VOLUME, _STILL_SHELL = 0.3, 0.4
 _FREE = np.arange(12) != 10
 
 
-def correct(diffusion: Diffusion) -> Diffusion:
-    values, directions = diffusion.values.copy(), diffusion.directions.copy()
-    to_patient = diffusion.grid.to_patient
-    for index, motion in enumerate(estimate(diffusion)):
-        if motion is not _UNMOVED:
-            # Compressing an image piles its signal up.
-            values[index] = _warped(values[index], motion, sitk.sitkBSpline) * np.linalg.det(motion)
-            directions[index] = directions[index] @ _rotation(
-                to_patient @ motion @ np.linalg.inv(to_patient)
-            )
-    return replace(diffusion, values=values, directions=directions)
-
-
 def estimate(diffusion: Diffusion) -> list[Matrix]:
     """For each volume, the matrix from the first b0's voxel indices to its own."""
     first = diffusion.values[np.argmin(diffusion.b)]
     head = np.argwhere(foreground(first))[::50, ::-1]
-    motions = [_UNMOVED] * len(diffusion.b)
+    motions = [UNMOVED] * len(diffusion.b)
     if not np.ptp(first):
         return motions
 
     def shift(motion: Matrix) -> float:
         return float(np.linalg.norm(geometry.apply(motion - np.eye(4), head), axis=1).mean())
 
-    for shell in _shells(diffusion.b):
+    for shell in shells_of(diffusion.b):
         volumes, weighted = diffusion.values[shell], diffusion.b[shell[0]] > 0
-        found, aligned = [_UNMOVED] * len(shell), volumes if weighted else first[None]
-        for sigma in _SIGMAS:
-            matcher = _Matcher(aligned, sigma)
+        found, aligned = [UNMOVED] * len(shell), volumes if weighted else first[None]
+        for stage in _STAGES:
+            matcher = _Matcher(aligned, *stage)
             found = [
                 matcher.match(volume, start) for volume, start in zip(volumes, found, strict=True)
             ]
             if weighted:
-                aligned = np.stack(
-                    [_warped(v, m, sitk.sitkLinear) for v, m in zip(volumes, found, strict=True)]
-                )
-        to_mean = _UNMOVED
+                aligned = np.stack([_warped(v, m) for v, m in zip(volumes, found, strict=True)])
+        to_mean = UNMOVED
         if weighted:
             to_mean = _to_shell_mean(
                 first,
@@ -75,28 +58,28 @@ def estimate(diffusion: Diffusion) -> list[Matrix]:
                 diffusion.grid,
                 head.mean(0),
             )
-            to_mean = to_mean if shift(to_mean) > _STILL_SHELL else _UNMOVED
+            to_mean = to_mean if shift(to_mean) > _STILL_SHELL else UNMOVED
         for index, motion in zip(shell, found, strict=True):
             motions[index] = (
-                motion @ to_mean if shift(motion @ to_mean) > _STILL_VOLUME else _UNMOVED
+                motion @ to_mean if shift(motion @ to_mean) > _STILL_VOLUME else UNMOVED
             )
     return motions
 
 
-def _shells(b: Matrix) -> list[NDArray[np.intp]]:
+def shells_of(b: Matrix) -> list[NDArray[np.intp]]:
     order = np.argsort(b, kind="stable")
     return np.split(order, 1 + np.flatnonzero(b[order][1:] > 1.1 * b[order][:-1]))
 
 
-def _rotation(matrix: Matrix) -> Matrix:
+def rotation_of(matrix: Matrix) -> Matrix:
     left, _, right = np.linalg.svd(matrix[:3, :3])
     return left @ right
 
 
-def _warped(volume: NDArray[np.float32], motion: Matrix, interpolator: int) -> NDArray[np.float32]:
+def _warped(volume: NDArray[np.float32], motion: Matrix) -> NDArray[np.float32]:
     transform = sitk.AffineTransform(motion[:3, :3].ravel().tolist(), motion[:3, 3].tolist())
     image = sitk.Resample(
-        sitk.GetImageFromArray(volume), transform, interpolator, useNearestNeighborExtrapolator=True
+        sitk.GetImageFromArray(volume), transform, useNearestNeighborExtrapolator=True
     )
     return sitk.GetArrayFromImage(image)
 
@@ -117,7 +100,7 @@ def _to_shell_mean(
     to_mm = np.diag([*grid.spacing, 1])
     in_mm = [to_mm @ motion @ np.linalg.inv(to_mm) for motion in motions]
     stretches = np.array(
-        [(_rotation(motion).T @ motion[:3, :3] - np.eye(3)).ravel() for motion in in_mm]
+        [(rotation_of(motion).T @ motion[:3, :3] - np.eye(3)).ravel() for motion in in_mm]
     )
     design = np.column_stack([np.ones(len(directions)), directions])
     # The ridge keeps a few one-sided directions from being extrapolated wildly.
@@ -134,7 +117,7 @@ def _to_shell_mean(
         image_of(values, to_mm)
         for values in (
             first,
-            _warped(mean, unstretch, sitk.sitkLinear),
+            _warped(mean, unstretch),
             foreground(first).astype(np.float32),
         )
     )
@@ -145,13 +128,15 @@ def _to_shell_mean(
 class _Matcher:
     """Affine matching of like contrasts by robust Gauss-Newton steps, in voxel indices."""
 
-    def __init__(self, volumes: NDArray[np.float32], sigma: float) -> None:
+    def __init__(
+        self, volumes: NDArray[np.float32], sigma: float, points: int, settled: float
+    ) -> None:
         """The target is the mean of `volumes`."""
-        self._sigma = (sigma,) * 3
+        self._sigma, self._settled = (sigma,) * 3, settled
         blurred = blur(torch.from_numpy(volumes), self._sigma)
         smooth = blurred.mean(0).numpy()
         voxels = np.argwhere(foreground(smooth))
-        voxels = voxels[np.random.default_rng(0).permutation(len(voxels))[:_POINTS]]
+        voxels = voxels[np.sort(np.random.default_rng(0).permutation(len(voxels))[:points])]
         self._points, self._values = (
             voxels[:, ::-1].astype(float),
             smooth[tuple(voxels.T)].astype(float),
@@ -160,6 +145,7 @@ class _Matcher:
         gradient = np.stack([axis[tuple(voxels.T)] for axis in np.gradient(smooth)[::-1]], 1)
         lever = np.column_stack([self._points - self._points.mean(0), np.ones(len(voxels))])
         self._jacobian = (gradient[:, :, None] * lever[:, None]).reshape(-1, 12)[:, _FREE]
+        self._jacobian = np.asfortranarray(self._jacobian)
         self._grid = Grid(smooth.shape[::-1], np.eye(4))
         # White matter differs with direction, and must not be mistaken for motion.
         variance = blur(blurred.var(0, correction=0), (1, 1, 1)).numpy()[tuple(voxels.T)]
@@ -179,12 +165,14 @@ class _Matcher:
             seen = self._grid.contains(points)
             residual = values * (self._values @ seen) / max(values @ seen, 1e-30) - self._values
             misfit = np.abs(residual) * np.sqrt(self._trust)
-            weights = seen * self._trust / (1 + (misfit / (4 * np.median(misfit) + 1e-30)) ** 2)
+            weights = (
+                seen * self._trust / (1 + (misfit / (4 * np.median(misfit[::7]) + 1e-30)) ** 2)
+            )
             weighted = self._jacobian.T * weights
             step = np.zeros(12)
             step[_FREE] = np.linalg.lstsq(weighted @ self._jacobian, weighted @ residual)[0]
             change = np.eye(4) + np.vstack([step.reshape(3, 4), np.zeros(4)])
             motion = motion @ self._centre @ np.linalg.inv(self._centre @ change)
-            if np.abs(step.reshape(3, 4) * (30, 30, 30, 1)).max() < 0.01:
+            if np.abs(step.reshape(3, 4) * (30, 30, 30, 1)).max() < self._settled:
                 break
         return motion

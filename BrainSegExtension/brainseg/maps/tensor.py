@@ -29,12 +29,15 @@ def fit_maps(diffusion: Diffusion) -> dict[str, sitk.Image]:
     products = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
     head = foreground(diffusion.values[diffusion.b == 0].mean(0))
     signals = diffusion.values[:, head].T
+    lost = None if diffusion.unusable is None else diffusion.unusable[:, head].T
     floor = 1e-4 * float(signals.mean())
     fitted = np.zeros((len(signals), 7))
     for start in range(0, len(signals), _VOXELS_AT_ONCE):
         logs = np.log(np.maximum(signals[start : start + _VOXELS_AT_ONCE], floor), dtype=float)
         predicted = logs @ projection
         weights = np.exp(2 * (predicted - predicted.max(1, keepdims=True))) + 1e-10
+        if lost is not None:  # not quite 0, so that a voxel with too few left still has a fit
+            weights[lost[start : start + len(logs)]] *= 1e-6
         normal = (weights @ products).reshape(-1, 7, 7)
         fitted[start : start + len(logs)] = np.linalg.solve(
             normal, ((weights * logs) @ design)[..., None]

@@ -99,14 +99,14 @@ def find_small_organs(
             eye, nerve = (crop.maps[kind] * crop.lateral for kind in ("eye", "optic_nerve"))
             maps["optic_nerve"] = followed_nerve(nerve, largest_solid(eye), maps["chiasm"])
         if "cochlea" in kinds:
-            maps["cochlea"] = _whole_cochlea(crop.maps["cochlea"], crop.grid)
+            maps["cochlea"] = whole_cochlea(crop.maps["cochlea"], crop.grid)
         for kind in kinds:
             key = kind if kind == "chiasm" else f"{kind}_{side[0]}"
             found[key] = _judged(kind, maps[kind], crop)
     return {key: found[key] for key in found if key in wanted}
 
 
-def _whole_cochlea(probability: Volume, grid: Grid) -> Volume:
+def whole_cochlea(probability: Volume, grid: Grid) -> Volume:
     """On T1 it is faint, and only its middle may be sure. It then gets the usual size."""
     if probability.max() < _FAINTEST_COCHLEA:
         return np.zeros_like(probability)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from brainseg.core import geometry
 from brainseg.core.errors import BrainSegError
+from brainseg.core.findings import Point
 from brainseg.core.grids import Grid, resample
 from brainseg.core.polygons import trace_loops
 from brainseg.core.structures import Colour
@@ -50,26 +51,62 @@ def three_planes(
     centre: Sequence[float],
     width_mm: float,
     pixels: int = 320,
+    window: tuple[float, float] | None = None,
 ) -> Markup:
     """A row for each caption, along the patient's axes. Two images in one make a chessboard."""
     figures: dict[str, list[Markup]] = {caption: [] for caption in rows}
-    squares = (np.indices((pixels, pixels)) * _SQUARES // pixels).sum(0)
-    for plane, (right, down, edges) in _PLANES.items():
-        axes = np.column_stack([right, down, np.cross(right, down)])
-        pose = geometry.affine(axes, np.array(centre))
-        grid = Grid.centred((pixels, pixels, 1), width_mm / pixels, pose)
+    for plane in _PLANES:
+        grid = _grid(plane, centre, width_mm, pixels)
         paths = "".join(_paths(outline, grid) for outline in outlines)
         for caption, images in rows.items():
-            grey = np.choose(squares % len(images), [_grey(image, grid) for image in images])
-            svg = Markup(
-                f'<svg viewBox="-0.5 -0.5 {pixels} {pixels}" fill="none">'
-                f'<image x="-0.5" y="-0.5" href="{_jpeg(grey)}"/>{paths}'
-                f'<g fill="#fff" font-size="{pixels // 21}">'
-                f'<text x="4" y="{pixels // 2}">{edges[0]}</text>'
-                f'<text x="{pixels * 0.95:g}" y="{pixels // 2}">{edges[1]}</text></g></svg>'
+            figures[caption].append(
+                _figure(plane, grid, images, paths, f"{caption}, {plane}", window)
             )
-            figures[caption].append(tag("figure", svg, tag("figcaption", f"{caption}, {plane}")))
     return joined(tag("div", *row, style_class="views") for row in figures.values())
+
+
+def axial_plane(
+    image: sitk.Image,
+    outlines: Sequence[Outline],
+    centre: Sequence[float],
+    width_mm: float,
+    caption: str,
+    lines: Sequence[tuple[str, Point, Point]] = (),
+) -> Markup:
+    """One figure. Labelled `lines` are drawn as they project onto it."""
+    grid = _grid("axial", centre, width_mm, 320)
+    paths = [
+        *(_paths(outline, grid) for outline in outlines),
+        *(_line(grid, *each) for each in lines),
+    ]
+    return _figure("axial", grid, [image], "".join(paths), caption)
+
+
+def _grid(plane: str, centre: Sequence[float], width_mm: float, pixels: int) -> Grid:
+    right, down, _ = _PLANES[plane]
+    pose = geometry.affine(np.column_stack([right, down, np.cross(right, down)]), np.array(centre))
+    return Grid.centred((pixels, pixels, 1), width_mm / pixels, pose)
+
+
+def _figure(
+    plane: str,
+    grid: Grid,
+    images: Sequence[sitk.Image],
+    paths: str,
+    caption: str,
+    window: tuple[float, float] | None = None,
+) -> Markup:
+    pixels, edges = grid.size[0], _PLANES[plane][2]
+    squares = (np.indices((pixels, pixels)) * _SQUARES // pixels).sum(0)
+    grey = np.choose(squares % len(images), [_grey(image, grid, window) for image in images])
+    svg = Markup(
+        f'<svg viewBox="-0.5 -0.5 {pixels} {pixels}" fill="none">'
+        f'<image x="-0.5" y="-0.5" href="{_jpeg(grey)}"/>{paths}'
+        f'<g fill="#fff" font-size="{pixels // 21}">'
+        f'<text x="4" y="{pixels // 2}">{edges[0]}</text>'
+        f'<text x="{pixels * 0.95:g}" y="{pixels // 2}">{edges[1]}</text></g></svg>'
+    )
+    return tag("figure", svg, tag("figcaption", caption))
 
 
 def _paths(outline: Outline, grid: Grid) -> str:
@@ -87,13 +124,22 @@ def _paths(outline: Outline, grid: Grid) -> str:
     return f'{shading}<path d="{traced(inside)}" stroke="{colour}" stroke-width="1.2"/>'
 
 
-def _grey(image: sitk.Image, grid: Grid) -> NDArray[np.uint8]:
+def _line(grid: Grid, label: str, start: Point, end: Point) -> str:
+    (x, y, _), (u, v, _) = geometry.apply(np.linalg.inv(grid.to_patient), [start, end]).round(1)
+    return (
+        f'<path d="M{x},{y} {u},{v}" stroke="#4df" stroke-width="1.5"/>'
+        f'<text x="{max(x, u) + 4}" y="{v if u > x else y}" fill="#4df" font-size="13" '
+        f'stroke="#000" stroke-width="2" paint-order="stroke">{joined([label])}</text>'
+    )
+
+
+def _grey(image: sitk.Image, grid: Grid, window: tuple[float, float] | None) -> NDArray[np.uint8]:
     plane = resample(image, grid, outside=np.nan, pixel_type=sitk.sitkFloat32)
     values = sitk.GetArrayFromImage(plane)[0]
     values = np.nan_to_num(values, nan=np.nanmin(values, initial=np.finfo(np.float32).max))
     is_ct = values.min() < -100 and looks_like_ct(image)
-    window = _CT_WINDOW if is_ct else np.quantile(values, (0.005, 0.997))
-    return np.interp(values, window, (0, 255)).astype(np.uint8)
+    ends = window or (_CT_WINDOW if is_ct else np.quantile(values, (0.005, 0.997)))
+    return np.interp(values, ends, (0, 255)).astype(np.uint8)
 
 
 def _jpeg(grey: NDArray[np.uint8]) -> str:

@@ -10,11 +10,12 @@ from brainseg.anatomy.rigid import moved
 from brainseg.core import geometry
 from brainseg.core.extras import PLANNING
 from brainseg.core.geometry import Matrix
+from brainseg.core.lesion_text import LINE_TITLES, measures_in_words
 from brainseg.core.record import NOTICE, Lesion
-from brainseg.core.sequences import title_of
+from brainseg.core.sequences import PERCENT_WINDOW, title_of
 from brainseg.core.structures import Structure
 from brainseg.reports.html import Markup, bullets, swatch, table, tag, write_page
-from brainseg.reports.pictures import Outline, three_planes, width_for
+from brainseg.reports.pictures import Outline, axial_plane, three_planes, width_for
 from brainseg.tasks.result import Placed, Result
 
 _MOST_LESIONS = 8
@@ -49,6 +50,7 @@ def write_report(result: Result, path: Path, name_patient: bool = False) -> None
     parts += [
         *_proximity_table(result),
         *_lesion_pictures(result),
+        *_evidence_pictures(result),
         *_plan_pictures(result),
         tag("h2", "Models"),
     ]
@@ -94,14 +96,52 @@ def _lesion_pictures(result: Result) -> Iterator[Markup]:
     for number, (structure, lesion) in enumerate(lesions[:_MOST_LESIONS]):
         part = ": one part" if len(result.lesions[structure.key]) > 1 else ""
         yield tag("h3", f"{structure.title}{part}, {lesion.place}, {lesion.volume_cm3:.2f} cm³")
+        if words := measures_in_words(lesion):
+            yield table(words.items())
         rows = {
             title_of(name): [result.aligned[name]]
-            for name in ("t1c", "flair", "p", "q")
-            if name in result.aligned and (number < 2 or name in ("t1c", structure.key))
+            for name in (*result.task.references, "flair", "p", "q")
+            if name in result.aligned
+            and (number < 2 or name in (result.reference_name, structure.key))
         }
         yield three_planes(rows, outlines, lesion.centre_lps_mm, width_for(lesion.volume_cm3))
+        yield from _measured_lines(result, lesion, outlines)
     if more := len(lesions[_MOST_LESIONS:]):
         yield tag("p", f"{more} further parts are not pictured. result.json lists them all.")
+
+
+def _measured_lines(result: Result, lesion: Lesion, outlines: list[Outline]) -> Iterator[Markup]:
+    """Each length in the axial plane through its own middle."""
+    figures = [
+        axial_plane(
+            result.reference.image,
+            outlines,
+            (*lesion.centre_lps_mm[:2], (start[2] + end[2]) / 2),
+            width_for(lesion.volume_cm3),
+            LINE_TITLES[name],
+            [(f"{getattr(lesion, name):.1f} mm", start, end)],
+        )
+        for name, (start, end) in (lesion.lines or {}).items()
+    ]
+    if figures:
+        yield tag("div", *figures, *[tag("figure")] * (3 - len(figures)), style_class="views")
+
+
+def _evidence_pictures(result: Result) -> Iterator[Markup]:
+    if not (result.evidence and (lesions := result.lesions.get("core") or result.lesions["flair"])):
+        return
+    yield tag("h2", "p and q against the other side")
+    yield tag(
+        "p",
+        "Mid-grey is as the other side. White is 50% above it. Black is 50% below, or not judged.",
+    )
+    for structure in (s for s in result.structures if s.by_rule):
+        name, outlines = (
+            f"{structure.key}_percent",
+            [Outline(result.masks[structure.key], structure.colour)],
+        )
+        rows = {title_of(name): [result.evidence[name]]}
+        yield three_planes(rows, outlines, lesions[0].centre_lps_mm, 170, window=PERCENT_WINDOW)
 
 
 def _lesions_to_show(result: Result, drawn: list[Structure]) -> list[tuple[Structure, Lesion]]:

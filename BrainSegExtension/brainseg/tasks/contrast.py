@@ -39,6 +39,14 @@ def check_t1_weighted(head: Anatomy) -> None:
         )
 
 
+def check_t2_weighted(head: Anatomy) -> None:
+    brain = head.level(*atlas.BRAIN)
+    if not head.level(Region.CSF, Region.VENTRICLE, quantile=0.85) > 1.4 * brain > 0:
+        raise CannotJudgeError(
+            "The image given as T2 is not T2-weighted: its fluid is not brighter than the brain."
+        )
+
+
 def check_not_flair(exam: AlignedExam) -> None:
     """A FLAIR has dark fluid too, but its grey matter is brighter than its white."""
     head = exam.anatomy

@@ -6,6 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from brainseg.anatomy.regions import Anatomy
+from brainseg.core.extras import Thresholds
 from brainseg.core.findings import Finding
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid, Volume
@@ -13,7 +14,7 @@ from brainseg.core.grids import Grid, Volume
 
 @dataclass(frozen=True)
 class AlignedExam:
-    """`images` are in LPS order and aligned; `grid` is the reference image's, as it was given."""
+    """`images` are aligned, and all but maps in LPS order. `grid` is the reference image's own."""
 
     images: dict[str, sitk.Image]
     heads: dict[str, Anatomy]
@@ -22,6 +23,8 @@ class AlignedExam:
     anatomy: Anatomy
     operated: bool = False
     contrast_confirmed: bool = False
+    reference: str = "t1c"
+    thresholds: Thresholds = Thresholds()
 
 
 @dataclass(frozen=True)
@@ -50,3 +53,6 @@ class Prediction:
     probabilities: dict[str, sitk.Image]
     findings: list[Finding] = field(default_factory=list)
     by_rule: list[str] = field(default_factory=list)
+    evidence: dict[str, sitk.Image] = field(default_factory=dict)
+    """The maps that a rule went by."""
+    measures: dict[str, float] = field(default_factory=dict)

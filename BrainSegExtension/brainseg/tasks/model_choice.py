@@ -1,5 +1,6 @@
 """Find the model that a user means for a task. Reading its card needs no torch."""
 
+from collections.abc import Container
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,10 +20,14 @@ if TYPE_CHECKING:
     from brainseg.networks.model import Model
 
 
-def model_folder(task: Task, chosen: StrPath | None) -> Path:
-    """The bundled model, or the chosen one: its folder, a file in it, or the run that made it."""
-    if not chosen:
-        return BUNDLED_MODELS / task.bundled_model
+def model_folder(task: Task, chosen: StrPath | None, given: Container[str] = ()) -> Path:
+    """The chosen model: its folder, a file in it, or the run that made it.
+
+    Without a choice, it is the bundled one that suits the given sequences.
+    """
+    usual, reference = BUNDLED_MODELS / task.bundled_model, task.reference_among(given)
+    if not chosen or Path(chosen).resolve() == usual.resolve():
+        return usual if reference == task.references[0] else Path(f"{usual}-{reference}")
     folder = Path(chosen).parent if Path(chosen).is_file() else Path(chosen)
     return folder / "model" if (folder / "model" / CARD_FILE).exists() else folder
 

@@ -35,6 +35,8 @@ def channels_of(task: Task, names: Mapping[str, str], where: Path) -> list[str]:
     if len(given) == 1 and re.fullmatch(r"mri?|t1w?|image|zscore", squeezed(given[0])):
         return [task.sequences[0]]
     sequences = [sequence_named(name) for name in given]
+    if "t1" not in task.sequences and "t1c" not in sequences:  # it means the one with contrast
+        sequences = ["t1c" if name == "t1" else name for name in sequences]
     if None in sequences or len(set(sequences)) < len(given):
         raise BrainSegError(
             f"Cannot tell which sequence each channel of {where} is ({', '.join(given)}). Name "

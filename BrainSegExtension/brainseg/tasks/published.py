@@ -29,11 +29,11 @@ def _by_nnunet(
     exam: AlignedExam, card: ModelCard, network: NnUNet, run: Runner
 ) -> dict[str, sitk.Image]:
     """nnU-Net ignores orientation, so it gets the voxels in the order that it was trained on."""
-    reference = sitk.DICOMOrient(exam.images["t1c"], card.network["axes"])
+    reference = sitk.DICOMOrient(exam.images[exam.reference], card.network["axes"])
     grid = Grid.of(reference)
     images = (
         reference
-        if name == "t1c"
+        if name == exam.reference
         else resample(exam.images[name], grid, pixel_type=sitk.sitkFloat32)
         for name in card.inputs
     )

@@ -76,7 +76,8 @@ class Refiner:
             values = resample(image, crop, outside=np.nan, pixel_type=sitk.sitkFloat32)
             above_air = sitk.GetArrayViewFromImage(values) - exam.heads[name].air_level
             channels[_SEQUENCES.index(name)] = above_air / self._levels[name]
-        inside = (~np.isnan(channels[0])).astype(np.float32)
+        reference = channels[_SEQUENCES.index(exam.reference)]
+        inside = (~np.isnan(reference)).astype(np.float32)
         if not self._task.click_voxel_mm:
             inside *= inside_skull(np.nan_to_num(values_on(exam.anatomy.intracranial, crop)))
         to_standard = np.linalg.inv(exam.anatomy.atlas_to_patient) @ crop.to_patient
@@ -99,5 +100,5 @@ class Refiner:
         )
         inputs = torch.cat([seen, click_input(kind, torch.from_numpy(drawn), added, removed)])
         return self._run(self._model.network, inputs)[kind].sigmoid().numpy() * within_reach(
-            inside, channels[0]
+            inside, reference
         )

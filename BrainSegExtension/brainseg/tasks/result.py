@@ -27,6 +27,7 @@ from brainseg.core.record import (
 )
 from brainseg.core.sequences import MAPS_OF
 from brainseg.core.structures import Structure, prv_parts, structure_for
+from brainseg.core.surroundings import Surroundings
 from brainseg.core.typed_json import to_json
 from brainseg.io.identity import brain_samples, drawn_on
 from brainseg.io.scan import Scan, fingerprint
@@ -69,6 +70,9 @@ class Result:
     findings: list[Finding]
     models: list[ModelCard]
     probabilities: dict[str, sitk.Image] = field(default_factory=dict)
+    evidence: dict[str, sitk.Image] = field(default_factory=dict)
+    drafted_measures: dict[str, float] = field(default_factory=dict)
+    """Those that hold only while the structures that a rule drew stay as they are."""
     drafted_by: list[ModelRecord] = field(default_factory=list)
     """The models of an earlier result, whose structures were given to this one."""
     clicks: list[Click] = field(default_factory=list)
@@ -78,6 +82,7 @@ class Result:
     """For each target, the checksum that each of its sources had."""
     target_settings: TargetSettings | None = None
     proximities: list[Proximity] = field(default_factory=list)
+    surroundings: dict[str, Surroundings] = field(default_factory=dict)
     on_planning_grid: dict[str, sitk.Image] = field(default_factory=dict)
     """Structures that came drawn on the planning image, with its voxels placed over the T1c."""
     planning: Placed | None = None
@@ -96,7 +101,7 @@ class Result:
 
     @property
     def reference_name(self) -> str:
-        return self.task.reference_among(self.scans)
+        return self.exam.reference
 
     @property
     def reference(self) -> Scan:
@@ -115,13 +120,14 @@ class Result:
 
     @property
     def maps(self) -> dict[str, sitk.Image]:
-        """The diffusion and perfusion maps among the aligned inputs."""
+        """The diffusion and perfusion maps among the aligned inputs, and the rule's evidence."""
         names = (name for maps in MAPS_OF.values() for name in maps)
-        return {name: self.aligned[name] for name in names if name in self.aligned}
+        return {name: self.aligned[name] for name in names if name in self.aligned} | self.evidence
 
     @cached_property
     def measures(self) -> dict[str, float]:
-        return self.task.measures(self.masks)
+        is_edited = any(s.by_rule and s.algorithm != "AUTOMATIC" for s in self.structures)
+        return self.task.measures(self.masks) | ({} if is_edited else self.drafted_measures)
 
     @cached_property
     def checksums(self) -> dict[str, str]:
@@ -183,6 +189,7 @@ class Result:
             structures={s.key: self._structure_record(s) for s in self.structures},
             measures=self.measures,
             proximities=self.proximities or None,
+            surroundings=self.surroundings or None,
             findings=self.findings,
             inputs={name: _input_record(scan) for name, scan in self.scans.items()},
             models=[ModelRecord(card.name, card.weights_sha256) for card in self.models],

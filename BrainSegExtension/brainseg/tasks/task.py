@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from brainseg.core.clicks import Click
 from brainseg.core.errors import BrainSegError
-from brainseg.core.extras import Extras, checked_prv_margin
+from brainseg.core.extras import Extras, Thresholds, checked_prv_margin
 from brainseg.core.findings import Finding
-from brainseg.core.sequences import MAPS_OF, leader_of, title_of
+from brainseg.core.sequences import MAPS_OF, REVERSED_B0, STAND_ALONE, leader_of, title_of
 from brainseg.core.settings import load_site
 from brainseg.core.structures import Structure, structure_for
 from brainseg.networks.card import ModelCard
@@ -23,7 +24,8 @@ if TYPE_CHECKING:  # the command lists its tasks without loading NumPy or torch
 
     from brainseg.anatomy.regions import Anatomy
     from brainseg.core.grids import Grid
-    from brainseg.core.record import ResultRecord
+    from brainseg.core.record import Lesion, ResultRecord
+    from brainseg.core.surroundings import Surroundings
     from brainseg.networks.device import Runner
     from brainseg.networks.model import Model
     from brainseg.tasks.exam import AlignedExam, Prediction, View
@@ -47,7 +49,12 @@ class Task(ABC):
     key: ClassVar[str]
     title: ClassVar[str]
     sequences: ClassVar[tuple[str, ...]]
-    """The first is the reference: results lie on its grid."""
+    references: ClassVar[tuple[str, ...]] = ("t1c",)
+    """Results lie on the grid of the first of these that is given."""
+    thickest_optional_mm: ClassVar[float] = math.inf
+    """An exam's further sequence is of no use with thicker slices."""
+    aids: ClassVar[tuple[str, ...]] = ()
+    """What else is looked for in an exam, in case a correction or a model can use it."""
     required: ClassVar[tuple[str, ...]] = ()
     """Further inputs that the task needs even if its model does not."""
     structures: ClassVar[tuple[Structure, ...]]
@@ -58,6 +65,7 @@ class Task(ABC):
     """None for a task that does not ask whether there was an operation."""
 
     bundled_model: ClassVar[str]
+    """For a later reference, that sequence's name is added to this one."""
     shares_models_of: ClassVar[str | None] = None
     takes_more_inputs: ClassVar[bool] = True
     field_of_view: ClassVar[str] = "the inside of the skull"
@@ -73,6 +81,8 @@ class Task(ABC):
 
     measure_titles: ClassVar[Mapping[str, str]] = {}
     follows_lesions_by_side: ClassVar[bool] = False
+    followed_first: ClassVar[tuple[str, ...]] = ()
+    """Of these, the first that was drawn leads a follow-up, and gets RANO's measurements."""
 
     nested: ClassVar[tuple[str, ...]] = ()
     """Structures of which each lies within the next."""
@@ -101,6 +111,20 @@ class Task(ABC):
         """The figures that `measure_titles` names."""
         return {}
 
+    def surroundings_of(self, exam: AlignedExam, side: str, run: Runner) -> Surroundings | None:
+        """What `with_measures` needs for a lesion on that side."""
+        return None
+
+    def with_measures(
+        self,
+        key: str,
+        lesions: Sequence[Lesion],
+        mask: sitk.Image,
+        around: Mapping[str, Surroundings],
+    ) -> list[Lesion]:
+        """A mask's lesions, with any measures besides their volumes."""
+        return list(lesions)
+
     def coverage(self, head: Anatomy, grid: Grid) -> float:
         """How much of what the task needs an image shows, from 0 to 1."""
         from brainseg.core.masks import volume_cm3
@@ -108,12 +132,13 @@ class Task(ABC):
         return min(volume_cm3(head.intracranial > 0.5) / _SMALL_HEAD_CM3, 1)
 
     def needed_among(self, names: Collection[str]) -> list[str]:
-        """Those of these sequences without which it cannot run."""
-        return [name for name in names if name in (self.sequences[0], *self.required)]
+        """Those of these sequences without which it cannot run. Any one reference will do."""
+        references = self.references[: not {*self.references[1:]}.intersection(names)]
+        return [name for name in names if name in (*references, *self.required)]
 
     def reference_among(self, given: Container[str]) -> str:
         """The sequence on whose grid the results lie."""
-        return self.sequences[0]
+        return next((name for name in self.references if name in given), self.references[0])
 
     def was_operated(self, said: bool | None) -> bool:
         if said is not None and self.usually_operated is None:
@@ -181,6 +206,10 @@ class Task(ABC):
             )
         if extras.dti_guided and "p" not in self.sequences:
             raise BrainSegError("A DTI-guided CTV needs the p region of the task gbm-dti.")
+        if (extras.p_threshold_percent, extras.q_threshold_percent) != (None, None):
+            if "p" not in self.sequences:
+                raise BrainSegError("The thresholds for p and q are for the task gbm-dti.")
+            extras.thresholds(Thresholds())
         if extras.prv_margin_mm is not None:
             checked_prv_margin(extras.prv_margin_mm)
         return extras
@@ -192,17 +221,19 @@ class Task(ABC):
                 f"Give the raw series or its ready maps ({', '.join(sorted(twice))}), not both."
             )
         needed = [
-            self.sequences[0],
+            self.reference_among(given),
             *self.required,
             *(n for n in card.inputs if n not in card.optional_inputs),
         ]
-        needed += [leader_of(name) for name in given] + ["q"] * ("p" in given)
+        needed += [leader_of(name) for name in given if name not in STAND_ALONE] + ["q"] * (
+            "p" in given
+        )
         if missing := dict.fromkeys(name for name in needed if name not in {*given, *made}):
             raise BrainSegError(
                 f"Missing input: {', '.join(f'{title_of(name)} ({name})' for name in missing)}."
             )
         known = dict.fromkeys([*self.sequences, *card.inputs])
-        known |= dict.fromkeys(map(leader_of, list(known)))
+        known |= dict.fromkeys([*map(leader_of, known), *[REVERSED_B0] * ("dwi" in given)])
         if unused := [name for name in given if known.keys().isdisjoint(MAPS_OF.get(name, [name]))]:
             raise BrainSegError(
                 f"The model '{card.name}' does not use {' or '.join(unused)}. It takes: "

@@ -85,7 +85,7 @@ def standardised_view(exam: AlignedExam, model: Model) -> View:
     """As the three papers have it: mean 0 and deviation 1, over the brain or the whole image."""
     card, anatomy = model.card, exam.anatomy
     if card.kind == "wang2023":
-        whole = Grid.of(exam.images["t1c"])
+        whole = Grid.of(exam.images[exam.reference])
         size = np.ceil(np.multiply(whole.size, whole.spacing) / card.spacing_mm).astype(int)
         axes = geometry.affine(whole.to_patient[:3, :3] / whole.spacing, whole.corners.mean(0))
         grid = Grid.centred(size.tolist(), card.spacing_mm, axes)

@@ -65,7 +65,7 @@ class Setting:
 @opening_archives()
 def plan(
     task: str,
-    t1c: Source,
+    t1c: Source | Mapping[str, Source],
     masks: StrPath | Mapping[str, MaskSource],
     out: StrPath | None = None,
     *,
@@ -81,7 +81,8 @@ def plan(
 
     Args:
         task: "vs", "cavity" or "gbm-dti".
-        t1c: The image that the structures were drawn on.
+        t1c: The image that the structures were drawn on. For a schwannoma it may be images by
+            sequence, so that a T2 can stand alone or beside the T1c.
         masks: A result folder, a folder of masks, a Slicer segmentation, an RTSTRUCT, a DICOM SEG,
             or masks by name.
         out: The folder to write the result into. Without it, nothing is written.
@@ -99,6 +100,9 @@ def plan(
         >>> brainseg.plan("cavity", "exam/", "edited.seg.nrrd", "plan/", extras=extras)
     """
     declared = get_task(task)
+    inputs = t1c if isinstance(t1c, Mapping) else {declared.references[0]: t1c}
+    if not inputs or inputs.keys() - declared.references:
+        raise BrainSegError(f"A plan for this task takes: {', '.join(declared.references)}.")
     files = paths_of(masks.values()) if isinstance(masks, Mapping) else [Path(masks)]
     if not isinstance(masks, Mapping) and (file := contour_file_at(Path(masks))):
         contours_on = partial(returned_contours, declared, file)
@@ -106,7 +110,7 @@ def plan(
         contours_on = partial(_stored_contours, declared, _read_masks(masks), same_frame)
     request = Request(
         task=declared,
-        inputs={declared.sequences[0]: t1c},
+        inputs=inputs,
         out=out,
         device=device,
         series=series or {},
@@ -184,7 +188,7 @@ def plan_request(
     def adopt(scans: dict[str, Scan], planning: Scan | None, run: "Runner") -> Result:
         from brainseg.anatomy.head_finder import head_finder
 
-        exam, _ = aligned_exam(task, scans, (), run, steps)
+        exam, _ = aligned_exam(task, scans, None, run, steps)
         contours = contours_on(Setting(scans[task.reference_among(scans)], exam, planning, run))
         in_order = sorted(contours.masks, key=lambda s: [*STRUCTURES, s.key].index(s.key))
         exam = replace(exam, contrast_confirmed=request.extras.contrast_confirmed)

@@ -1,6 +1,7 @@
 """Read a task's inputs, turn raw diffusion and perfusion series into maps, and align them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import SimpleITK as sitk
@@ -11,13 +12,14 @@ from brainseg.core.extras import PLANNING, Extras
 from brainseg.core.findings import Finding
 from brainseg.core.grids import Grid, in_lps_order
 from brainseg.core.progress import Steps
-from brainseg.core.sequences import MAPS_OF, leader_of, title_of
+from brainseg.core.sequences import MAPS_OF, REVERSED_B0, STAND_ALONE, leader_of, title_of
 from brainseg.core.sources import DicomSource
 from brainseg.io.dicom.folder import check_one_patient, choose_series
 from brainseg.io.dicom.patients import check_same_patient
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.scan import Scan, Source, image_file_in, place_of, read_scan, read_scans, series_in
 from brainseg.maps.make import MapOptions, in_mm2_per_s, make_maps
+from brainseg.networks.card import ModelCard
 from brainseg.tasks.exam import AlignedExam
 from brainseg.tasks.task import Task
 from brainseg.workflows.exam_series import choose_sequences, mr_volumes, runner_on
@@ -68,6 +70,8 @@ def read_exam(
         raise BrainSegError(
             f"A series is chosen for {', '.join(sorted(unknown))}, which is not an input."
         )
+    options = replace(options, reversed_b0=sources.get(REVERSED_B0), is_draft=True)
+    sources = {name: source for name, source in sources.items() if name != REVERSED_B0}
     sources = _with_series_chosen(task, sources, wanted, device, extras)
     scans = read_scans(
         {name: source for name, source in sources.items() if name not in MAPS_OF}, wanted
@@ -77,13 +81,20 @@ def read_exam(
     for kind, (leader, *followers) in MAPS_OF.items():
         if kind in sources:
             scans |= make_maps(kind, sources[kind], wanted.get(kind), options)
-        for name in (name for name in followers if name in scans):
-            if not scans[name].image.IsSameImageGeometryAs(scans[leader].image, 1e-2, 1e-3):
+        for name in (name for name in followers if name in scans and name not in STAND_ALONE):
+            if _leader_among(name, scans) != leader:
                 raise BrainSegError(
                     f"The {name} and {leader} maps lie on different grids. They must come from "
                     "one fit."
                 )
     return scans
+
+
+def _leader_among(name: str, scans: Mapping[str, Scan]) -> str:
+    """A map moves with the first of its series' maps, if it shares that one's grid."""
+    leader = scans.get(leader_of(name))
+    is_alike = leader and leader.image.IsSameImageGeometryAs(scans[name].image, 1e-2, 1e-3)
+    return leader_of(name) if is_alike else name
 
 
 def read_planning_image(source: Source | None, wanted: str | None) -> Scan | None:
@@ -109,21 +120,40 @@ def check_patient(scans: Mapping[str, Scan], confirmed: bool) -> list[Finding]:
 
 
 def aligned_exam(
-    task: Task, scans: dict[str, Scan], model_inputs: Collection[str], run: "Runner", steps: Steps
+    task: Task, scans: dict[str, Scan], card: ModelCard | None, run: "Runner", steps: Steps
 ) -> tuple[AlignedExam, list[Finding]]:
     """Find the head in each image that the task or a model uses, and bring them together."""
     from brainseg.anatomy.head_finder import find_head
 
-    reference, used = task.sequences[0], {*task.sequences, *model_inputs}
+    model_inputs = card.inputs if card else []
+    needed = [name for name in model_inputs if card and name not in card.optional_inputs]
+    reference, used = task.reference_among(scans), {*task.sequences, *model_inputs}
     used |= {leader_of(name) for name in used}
     with steps.step("align", 0.35, "Finding the head"):
-        images = {name: in_lps_order(scan.image) for name, scan in scans.items() if name in used}
-        leaders = (name for name in images if leader_of(name) == name)
+        images = {
+            name: scan.image if leader_of(name) != name or name == "p" else in_lps_order(scan.image)
+            for name, scan in scans.items()
+            if name in used
+        }
+        leaders = {name: _leader_among(name, scans) for name in images}
         known = {n: scan.head for n, scan in scans.items() if isinstance(scan, ScanWithHead)}
-        heads = {n: known.get(n) or find_head(images[n], run, title_of(n)) for n in leaders}
+        found = (name for name in images if leaders[name] == name != "rcbv")
+        heads = {n: known.get(n) or find_head(images[n], run, title_of(n)) for n in found}
+        if leaders.get("rcbv") == "rcbv":  # too unlike anatomy for that, so its header must do
+            heads["rcbv"] = heads[reference]
     findings: list[Finding] = []
     if len(images) > 1:
         with steps.step("register", 0.45, "Aligning the sequences"):
-            images, heads, findings = align_sequences(images, heads, reference)
+            # Doubt about a sequence that was only found in the exam must not stop the run.
+            spare = known.keys() - {*task.required, *needed}
+            images, heads, findings = align_sequences(images, heads, leaders, reference, spare)
+    if "p" in images:
+        from brainseg.workflows.undistorting import undistorted
+
+        with steps.step("undistort", 0.5, "Undoing the distortion of the diffusion maps"):
+            maps = {name: image for name, image in images.items() if leaders[name] == "p"}
+            maps, noted = undistorted(maps, scans["p"], images, heads[reference])
+            images, findings = images | maps, findings + noted
     grid = Grid.of(scans[reference].image)
-    return AlignedExam(images, heads, grid, heads[reference], task.was_operated(None)), findings
+    operated = task.was_operated(None)
+    return AlignedExam(images, heads, grid, heads[reference], operated, False, reference), findings

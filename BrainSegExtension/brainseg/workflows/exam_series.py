@@ -72,6 +72,8 @@ def choose_sequences(
     }
     chooser = Chooser(task, list(series), run if len(volumes) > 1 else None, contrast_confirmed)
     chosen = chooser.choose(names, {*required, *pins}, with_site_pins(pins, list(series)))
+    if {*task.references} <= {*names} and chosen.keys().isdisjoint(task.references):
+        raise chooser.no_match(task.references[0], list(series))
     return {name: chooser.scan_of(each) or series[each] for name, each in chosen.items()}
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
+from brainseg.core.errors import BrainSegError
 from brainseg.core.sources import ImageSource, StrPath
 from brainseg.io.archives import opening_archives
 from brainseg.io.image_writing import write_image
@@ -19,6 +20,7 @@ def dti(
     *,
     bval: StrPath | None = None,
     bvec: StrPath | None = None,
+    reversed_b0: ImageSource | None = None,
     correct: bool = True,
     series: str | None = None,
 ) -> dict[str, sitk.Image]:
@@ -29,7 +31,8 @@ def dti(
         out: A folder to write the maps into as well.
         bval: The b-values, if they are not beside the NIfTI file.
         bvec: The gradient directions.
-        correct: Whether to correct motion and eddy currents first.
+        reversed_b0: A b0 with the opposite phase encoding, by which distortion is undone.
+        correct: Whether to correct motion and eddy currents first, and to drop lost slices.
         series: The number or UID of one of several series.
 
     Raises:
@@ -38,7 +41,10 @@ def dti(
     Example:
         >>> brainseg.dti("dwi.nii.gz")["p"]
     """
-    return _written(make_maps("dwi", dwi, series, MapOptions(bval, bvec, correct)), out, "dti")
+    if reversed_b0 is not None and not correct:
+        raise BrainSegError("A reversed b0 is for the correction, which is turned off.")
+    options = MapOptions(bval, bvec, correct, reversed_b0)
+    return _written(make_maps("dwi", dwi, series, options), out, "dti")
 
 
 @opening_archives()

@@ -10,7 +10,7 @@ from brainseg.core.grids import Grid, cropped_to_reference, resample
 from brainseg.core.masks import cropped, pasted, volume_cm3
 from brainseg.core.settings import load_site
 from brainseg.core.structures import STRUCTURES, gross_among, prv_key, prv_parts
-from brainseg.core.tidying import without_pinholes, without_specks
+from brainseg.core.tidying import without_islands, without_pinholes, without_specks
 from brainseg.networks.device import Runner
 from brainseg.planning.margins import grown
 from brainseg.planning.organs import Organs
@@ -22,6 +22,7 @@ ORGAN_KEYS = tuple(key for key, structure in STRUCTURES.items() if structure.rol
 _USUALLY_WITH_PRV = ("brainstem", *OPTIC_PATHWAY, "lens_l", "lens_r", "cochlea_l", "cochlea_r")
 _COCHLEAE = ("cochlea_l", "cochlea_r")
 _PINHOLE_MM2, _SPECK_CM3 = 100.0, 0.02
+_ISLAND_MM2 = 20.0
 _LEAST_REMNANT_CM3 = 0.5
 
 
@@ -37,7 +38,7 @@ def draw_organs(
     if reference == "t1c":
         lacking = [key for key in wanted if not isinstance(found.get(key), sitk.Image)]
         found |= find_small_organs(image, exam.anatomy, lacking, False, run)
-    for key, probability in large.at_risk().items():
+    for key, probability in large.at_risk().items() if reference == "t1c" else ():
         if not isinstance(found.get(key), sitk.Image) and found.get(key) != NOT_SHOWN:
             found[key] = probability
     masks, reasons = {}, {}
@@ -47,6 +48,8 @@ def draw_organs(
             reasons[key] = outcome
         else:
             masks[key] = _mask_of(outcome, exam.grid)
+        if key in masks and key in ("brain", "brainstem"):
+            masks[key] = without_islands(masks[key], _ISLAND_MM2)
     for key, mask in list(masks.items()):
         masks[key] = _fitted_to_neighbours(key, mask, result.masks | masks, result)
         if key.startswith("hippocampus") and volume_cm3(masks[key]) < _LEAST_REMNANT_CM3:

@@ -14,7 +14,7 @@ from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import PLANNING, Extras
 from brainseg.core.findings import Finding
 from brainseg.core.progress import Steps
-from brainseg.core.sequences import leader_of, title_of
+from brainseg.core.sequences import STAND_ALONE, leader_of, title_of
 from brainseg.core.settings import load_site
 from brainseg.core.sources import StrPath, paths_of
 from brainseg.core.stamps import STAMP_FIELD, stamp_of
@@ -77,11 +77,15 @@ def run_pipeline(
             findings += check_writable(reference, planning, extras)
             earlier = replaceable_record(Path(out), reference, request.same_case)
         from brainseg.networks.device import Runner, choose_device
+        from brainseg.workflows.lesion_measuring import with_lesion_measures
         from brainseg.workflows.planning import with_extras
 
         run = Runner(choose_device(request.device))
         _log.info("Running the task %s on the device %s", task.key, run.device.type)
-        result = with_extras(draw(scans, planning, run), extras, planning, run, steps)
+        result = draw(scans, planning, run)
+        with steps.step("measures", 0.75, "Measuring"):
+            result = with_lesion_measures(result, run)
+        result = with_extras(result, extras, planning, run, steps)
         if run.fallback_reason:
             message = f"Finished on the CPU after an error on {run.fallback_reason}."
             findings.append(Finding("finished_on_cpu", message))
@@ -128,7 +132,9 @@ def _read(request: Request, steps: Steps) -> tuple[dict[str, Scan], Scan | None,
         spacing = " x ".join(f"{mm:.2f}" for mm in scan.image.GetSpacing())
         _log.info("%s: %s voxels of %s mm", title_of(name), scan.image.GetSize(), spacing)
     dates = {
-        n: s.series.date if s.series else None for n, s in everything.items() if leader_of(n) == n
+        n: s.series.date if s.series else None
+        for n, s in everything.items()
+        if leader_of(n) == n or n in STAND_ALONE
     }
     reference = request.task.reference_among(scans)
     if request.scans:  # their own names and dates were accepted when they were read

@@ -11,6 +11,7 @@ from brainseg.core.extras import PLANNING, Extras
 from brainseg.core.findings import Finding
 from brainseg.core.masks import cropped, pasted
 from brainseg.core.progress import ProgressCallback, Steps
+from brainseg.core.settings import load_site
 from brainseg.core.sources import StrPath
 from brainseg.core.tidying import tidied
 from brainseg.io.archives import opening_archives
@@ -98,7 +99,7 @@ def segment_request(
     progress: ProgressCallback | None = None,
 ) -> Result:
     task, steps = request.task, Steps(progress)
-    folder, was_operated = model_folder(task, model), task.was_operated(operated)
+    folder, was_operated = model_folder(task, model, request.inputs), task.was_operated(operated)
     card = card_for(task, folder)
     task.check_inputs(card, request.inputs.keys())
     clicks = [task.checked_click(click, card.outputs) for click in clicks]
@@ -107,13 +108,16 @@ def segment_request(
         from brainseg.workflows.clicks.results import with_clicks
 
         loaded = model_for(task, folder)
-        exam, findings = aligned_exam(task, scans, card.inputs, run, steps)
+        exam, findings = aligned_exam(task, scans, card, run, steps)
         confirmed = request.extras.contrast_confirmed
-        exam = replace(exam, operated=was_operated, contrast_confirmed=confirmed)
+        thresholds = request.extras.thresholds(load_site().thresholds)
+        exam = replace(
+            exam, operated=was_operated, contrast_confirmed=confirmed, thresholds=thresholds
+        )
         with steps.step("predict", 0.55, "Contouring"):
             prediction = task.predict(exam, loaded, run)
         with steps.step("structures", 0.75, "Measuring"):
-            result = _measured(task, scans, exam, prediction, loaded.card, findings)
+            result = measured_result(task, scans, exam, prediction, loaded.card, findings)
         if not clicks:
             return result
         with steps.step("clicks", 0.75, "Following the clicks"):
@@ -169,7 +173,7 @@ def correct(
     )
 
 
-def _measured(
+def measured_result(
     task: Task,
     scans: dict[str, Scan],
     exam: AlignedExam,
@@ -198,4 +202,6 @@ def _measured(
         findings=findings,
         models=[head_finder().card, card],
         probabilities=prediction.probabilities,
+        evidence=prediction.evidence,
+        drafted_measures=prediction.measures,
     )

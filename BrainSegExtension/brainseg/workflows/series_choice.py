@@ -87,10 +87,12 @@ class Chooser:
             if name in pins:
                 named = ([c for c in free if c.is_called(one)] for one in pins[name].split(","))
                 free = next(filter(None, named), [])
+            elif chosen.keys() & self.task.references and name not in required:
+                free = [each for each in free if each.slice_mm <= self.task.thickest_optional_mm]
             if found := free[0] if name in pins and len(free) == 1 else self._best(name, free):
                 chosen[name] = found
             elif name in required:
-                raise self._no_match(name, free)
+                raise self.no_match(name, free)
         return {name: chosen[name] for name in names if name in chosen}
 
     def scan_of(self, candidate: Candidate) -> Scan | None:
@@ -105,7 +107,7 @@ class Chooser:
         possible_now = [
             c
             for c in possible
-            if name == "t1c" or name in self.task.required or c.hints.named != "other"
+            if name in (*self.task.references, *self.task.required) or c.hints.named != "other"
         ]
         best, most = None, 0.0
         for candidate in possible_now:
@@ -127,7 +129,7 @@ class Chooser:
         )
 
     def _by_headers(self, name: str, ranked: list[Candidate]) -> Candidate | None:
-        found = [each for each in ranked if each.hints.sequence == name]
+        found = [each for each in ranked if name in (each.hints.sequence, each.hints.aid)]
         if name == "t1c" and not found and "t1" not in self.task.sequences:
             # Radiosurgery protocols often do not name the agent.
             found = [each for each in ranked if each.hints.sequence == "t1"]
@@ -136,7 +138,8 @@ class Chooser:
             found = [
                 c
                 for c in ranked
-                if len(self.candidates) == 1 or (c.is_contoured and not c.hints.sequence)
+                if (len(self.candidates) == 1 and c.hints.sequence not in self.task.references)
+                or (c.is_contoured and not c.hints.sequence)
             ]
         return next(iter(found), None)
 
@@ -172,7 +175,7 @@ class Chooser:
         look = self._looks[candidate]
         return look if isinstance(look, _Look) else None
 
-    def _no_match(self, name: str, free: list[Candidate]) -> BrainSegError:
+    def no_match(self, name: str, free: Sequence[Candidate]) -> BrainSegError:
         for candidate in free:  # the one that is called so may say what is wrong with it
             error = self._looks.get(candidate)
             if isinstance(error, BrainSegError) and candidate.hints.sequence == name:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydicom import Dataset
 
-from brainseg.core.sequences import guess_sequence, names_something_else
+from brainseg.core.sequences import STAND_ALONE, guess_aid, guess_sequence, names_something_else
 from brainseg.io.dicom.objects import MANUFACTURER
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.dicom.slices import group_of, is_mosaic
@@ -27,18 +27,21 @@ class Hints:
     has_agent: bool = False
     is_secondary: bool = False
     order: float = 0
+    aid: str | None = None
+    """A ready map or a reversed b0, by its description or type."""
 
     @staticmethod
     def of_name(description: str, has_agent: bool = False) -> "Hints":
         named = guess_sequence(description, has_agent)
-        return Hints(named or ("other" if names_something_else(description) else None))
+        named = named or ("other" if names_something_else(description) else None)
+        return Hints(named, aid=guess_aid(description))
 
     @property
     def sequence(self) -> str | None:
         """The best guess without the pixels."""
         if self.timed == "t1":
             return "t1c" if self.named == "t1c" or (self.has_agent and self.named != "t1") else "t1"
-        return self.named if self.named in ("p", "q", "adc", "rcbv") else self.timed or self.named
+        return self.named if self.named in ("p", "q", *STAND_ALONE) else self.timed or self.named
 
 
 def hints_of(series: DicomSeries) -> Hints:
@@ -52,6 +55,7 @@ def hints_of(series: DicomSeries) -> Hints:
         bool(variant.agent),
         "SECONDARY" in variant.image_type or "REFORMATTED" in variant.image_type,
         (number_in(header, "SeriesNumber") or 0) + series.part / 100,
+        "adc" if "ADC" in variant.image_type else guess_aid(series.description),
     )
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from brainseg.io.atomic import replacing
 from brainseg.learning.simulation.brains import Glioma
 from brainseg.learning.simulation.heads import Head
+from brainseg.learning.simulation.real_ears import RealEar
 from brainseg.learning.simulation.schwannoma import Shape
 
 Record = dict[str, NDArray[Any]]
@@ -42,6 +43,15 @@ class Pack:
         self.scans = [self._head(record) for record in self._records["scan"].values()]
         self.gliomas = [self._glioma(record) for record in self._records["glioma"].values()]
         self.whole_heads = [self._glioma(record) for record in self._records["whole-head"].values()]
+        self.ears = [
+            RealEar(
+                self._tensor(record["volumes"]).float(),
+                record["atlas_to_index"],
+                float(record["fluid"]),
+                bool(record["has_tumour"]),
+            )
+            for record in self._records["ear"].values()
+        ]
         self.shapes = [
             Shape(
                 self._tensor(record["depth"]),

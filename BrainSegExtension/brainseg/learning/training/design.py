@@ -43,7 +43,11 @@ class Design:
     def part_of(self, case: Case) -> Case:
         """Only the images and contours that this run uses."""
         chosen = {name.lower() for name in self.options.inputs} or {*self.viewer.card.inputs}
-        chosen |= {"t1c", *self.task.required, *map(leader_of, chosen)}
+        chosen |= {
+            self.task.reference_among(case.images),
+            *self.task.required,
+            *map(leader_of, chosen),
+        }
         chosen |= {kind for kind, maps in MAPS_OF.items() if maps[0] in chosen}
         chosen |= {"q"} if "p" in chosen else set()
         return replace(
@@ -110,7 +114,7 @@ def _design(
         raise BrainSegError(f"No case has the input {', '.join(absent)}.")
 
     if options.recipe == "fine-tune":
-        start = model_for(task, model_folder(task, options.start_from))
+        start = model_for(task, model_folder(task, options.start_from, inputs))
         inputs = [
             n for n in inputs if n not in ("p", "q") or {"p", "q"} & {*structures, *options.inputs}
         ]
@@ -138,6 +142,8 @@ def _design(
 
 def _usual_inputs(task: Task, cases: list[Case], recipe: str) -> list[str]:
     """Fine-tuning copes with a sequence that some cases lack. The papers' networks do not."""
+    if not task.takes_more_inputs:
+        return [max(task.references, key=lambda name: sum(name in c.available for c in cases))]
     enough = any if recipe == "fine-tune" else all
     names = (name for name in task.sequences if name not in MAPS_OF)
     return [name for name in names if enough(name in case.available for case in cases)]

@@ -24,6 +24,7 @@ from brainseg.learning.simulation.schwannoma import STORED_STEPS_PER_MM
 from brainseg.learning.simulation.tissues import Tissue
 from brainseg.learning.training import label_schemes
 from brainseg.learning.training.label_schemes import LabelScheme
+from brainseg.learning.training.prepare_ears import ear_records
 from brainseg.learning.training.prepare_glioma import glioma_record, whole_head_record
 from brainseg.learning.training.prepare_organs import organ_labels
 from brainseg.learning.training.prepare_small_organs import small_organ_fields
@@ -42,6 +43,7 @@ def prepare(data: Path, pack: Path, kinds: Sequence[str]) -> None:
         ),
         "scan": ("heads/ixi-train/*/t1.nii.gz", lambda path: [_scanned_head(path)]),
         "shape": ("schwannoma/train-contours.json.xz", _shapes),
+        "ear": ("schwannoma/train-*-t2.nii.gz", ear_records),
         "glioma": ("glioma/train/*/labels.nii.gz", lambda path: [glioma_record(path.parent)]),
         "whole-head": (
             "glioma/whole-head-train/*/t1c.nii.gz",
@@ -71,7 +73,7 @@ def _head(labels: sitk.Image, scheme: LabelScheme) -> Record:
 
 
 def _scanned_head(path: Path) -> Record:
-    labels = sitk.ReadImage(path.with_name("labels.nii.gz"))
+    labels = read_image_file(path.with_name("labels.nii.gz"))
     record = _head(labels, label_schemes.MUSE)
     tissues = record["tissues"]
     distance = sitk.SignedMaurerDistanceMap(labels > 0, squaredDistance=False, useImageSpacing=True)
@@ -81,7 +83,7 @@ def _scanned_head(path: Path) -> Record:
     outside = np.where(orbit, Tissue.UNLABELLED_ORBIT, Tissue.UNLABELLED_FAR)
     outside[(sitk.GetArrayFromImage(distance) < 7) & ~orbit] = Tissue.UNLABELLED_NEAR
     record["tissues"] = np.where(tissues == Tissue.AIR, outside, tissues).astype(np.uint8)
-    scan = sitk.GetArrayFromImage(sitk.ReadImage(path))
+    scan = sitk.GetArrayFromImage(read_image_file(path))
     scan = scan * STORED_BRAIN_LEVEL / np.median(scan[tissues >= Tissue.CEREBELLAR_CORTEX])
     return record | {"scan": scan.round().clip(0, 255).astype(np.uint8)}
 

@@ -14,6 +14,7 @@ from brainseg.core.extras import Extras
 from brainseg.core.grids import Volume, values_on
 from brainseg.core.masks import cropped, pieces_of, volume_cm3
 from brainseg.core.progress import Steps
+from brainseg.core.sequences import title_of
 from brainseg.core.structures import structure_for
 from brainseg.io.atomic import replacing
 from brainseg.io.scan import fingerprint
@@ -73,11 +74,12 @@ def _write_views(
     inputs = case.inputs_for(task, model.card.inputs)
     task.check_inputs(model.card, inputs)
     scans = read_exam(task, inputs, {}, MapOptions(), "cpu", Extras())
-    raters = rater_masks(case, scans["t1c"], run)
+    reference = scans[task.reference_among(scans)]
+    raters = rater_masks(case, reference, run)
     if not raters:
         raise BrainSegError("None of the structures is drawn in it.")
     truth = {key: majority(each) for key, each in raters.items()}
-    exam, findings = aligned_exam(task, scans, model.card.inputs, run, Steps(None))
+    exam, findings = aligned_exam(task, scans, model.card, run, Steps(None))
     exam = replace(exam, operated=task.was_operated(case.operated))
     views, noted = task.checked_views(exam, model)
     if model.card.kind != "unet":
@@ -106,7 +108,7 @@ def _write_views(
     ]
     return {
         "views": stored,
-        "image": fingerprint(scans["t1c"].image),
+        "image": fingerprint(reference.image),
         "volumes_cm3": volumes,
         "notes": notes,
     }
@@ -168,4 +170,5 @@ def _picture(task: Task, exam: AlignedExam, truth: dict[str, sitk.Image]) -> str
             30 + width_for(volume_cm3(marked[0])),
         )
     outlines = [Outline(mask, structure_for(key).colour) for key, mask in truth.items()]
-    return three_planes({"T1c": [exam.images["t1c"]]}, outlines, centre, width, pixels=160)
+    rows = {title_of(exam.reference): [exam.images[exam.reference]]}
+    return three_planes(rows, outlines, centre, width, pixels=160)

@@ -204,7 +204,12 @@ def _conclude(
             for title in models[""]
         ]
         if design.start:
-            candidates.append(Candidate("start", model_folder(design.task, options.start_from)))
+            candidates.append(
+                Candidate(
+                    "start",
+                    model_folder(design.task, options.start_from, design.viewer.card.inputs),
+                )
+            )
         cohort = Cohort([case for _, case in judged.values()])
         evaluation = evaluate_cases(
             design.task, cohort, candidates, out / "evaluation", device=device

@@ -20,6 +20,7 @@ class GbmDtiTask(GliomaTask):
     key = "gbm-dti"
     title = "GBM-DTI"
     sequences = ("t1c", "flair", "dwi", "p", "q")
+    aids = ("reversed_b0", "adc", "rcbv", "dsc")
     required = ("flair",)
     structures = (FLAIR, CORE, P_REGION, Q_REGION)
     usually_operated = False
@@ -27,6 +28,10 @@ class GbmDtiTask(GliomaTask):
     measure_titles = {
         "invasive_margin_cm3": "Invasive margin (p outside q)",
         "p_outside_flair_cm3": "p outside FLAIR",
+        "p_passed_cm3": "p that passed its threshold by itself",
+        "p_from_core_cm3": "p taken from the core",
+        "q_passed_cm3": "q that passed its threshold by itself",
+        "q_from_core_cm3": "q taken from the core",
     }
 
     def predict(self, exam: AlignedExam, model: Model, run: Runner) -> Prediction:
@@ -39,6 +44,6 @@ class GbmDtiTask(GliomaTask):
 
         return {
             name: round(volume_cm3(masks["p"] > masks[other]), 4)
-            for name, other in zip(self.measure_titles, ("q", "flair"), strict=True)
+            for name, other in (("invasive_margin_cm3", "q"), ("p_outside_flair_cm3", "flair"))
             if "p" in masks and other in masks
         }

@@ -1,5 +1,7 @@
 """Four overlapping compartments: flair and core by the model, p and q by the model or by rule."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from brainseg.anatomy.atlas import Region
@@ -7,7 +9,8 @@ from brainseg.anatomy.rigid import Registration
 from brainseg.core.errors import CannotJudgeError
 from brainseg.core.findings import Finding
 from brainseg.core.geometry import Matrix
-from brainseg.core.grids import Grid, Volume, values_on
+from brainseg.core.grids import Grid, Volume, cropped_to_reference, image_of, values_on
+from brainseg.core.masks import volume_cm3
 from brainseg.networks.device import Runner
 from brainseg.networks.model import Model
 from brainseg.tasks.exam import AlignedExam, Prediction
@@ -33,34 +36,52 @@ def predict(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Predict
     by_rule: list[str] = [key for key in ("p", "q") if key not in maps and key in exam.images]
     if by_rule and not maps.keys() >= {"core", "flair"}:
         by_rule = []  # the rule starts from both
-    if by_rule:
-        p, q = (values_on(exam.images[name], grid) for name in ("p", "q"))
-        brain = rule_brain(exam, grid, maps)
-        _check_is_p(p, brain)
-        regions = price_regions(p, q, brain)
-        maps |= {key: regions[key].astype(np.float32) for key in by_rule}
-        for key in (key for key in by_rule if brain.flair.any() and not regions[key].any()):
-            message = (
-                f"The tumour's {key} is within Price's threshold of the other side, so no {key} "
-                "region was drawn."
-            )
-            findings.append(Finding("threshold_not_met", message))
-        if brain.flair.any() and (covered := (p[brain.flair] > 0).mean()) < _LEAST_COVERED:
-            message = (
-                f"The diffusion maps cover only {covered:.0%} of the lesion, so p and q are "
-                "incomplete."
-            )
-            findings.append(Finding("partial_sequence", message))
-        findings.append(
-            Finding(
-                "rule_based",
-                "p and q are rule-based research volumes, not learned from clinicians' contours.",
-            )
-        )
+    ruled = draw_by_rule(exam, grid, maps, by_rule, mirror_of(exam)) if by_rule else Prediction({})
     maps.pop("enhancing", None)
     if "cavity" in maps and not (exam.operated or (maps["cavity"] > 0.5).any()):
         del maps["cavity"]
-    return tissues.prediction(exam.grid, maps, by_rule)
+    drawn = tissues.prediction(exam.grid, maps)
+    return replace(
+        ruled,
+        probabilities=drawn.probabilities | ruled.probabilities,
+        findings=findings + ruled.findings,
+    )
+
+
+def draw_by_rule(
+    exam: AlignedExam, grid: Grid, maps: dict[str, Volume], keys: list[str], mirror: Matrix
+) -> Prediction:
+    """`maps` are the probabilities of the core, the FLAIR abnormality and any cavity on `grid`."""
+    p, q = (values_on(exam.images[name], grid) for name in ("p", "q"))
+    brain, findings, measures = _rule_brain(exam, grid, maps, mirror), [], {}
+    _check_is_p(p, brain)
+    regions, limits = price_regions(p, q, brain, exam.thresholds), exam.thresholds
+    masks = {key: regions[key].mask.astype(np.float32) for key in keys}
+    images = cropped_to_reference(masks, grid, exam.grid)
+    for key, region in ((key, regions[key]) for key in keys):
+        whole, share = (
+            volume_cm3(images[key] > 0.5),
+            region.from_core.sum() / max(region.mask.sum(), 1),
+        )
+        measures[f"{key}_passed_cm3"] = round(whole * float(1 - share), 2)
+        measures[f"{key}_from_core_cm3"] = round(whole * float(share), 2)
+        if brain.flair.any() and not region.mask.any():
+            message = (
+                f"The tumour's {key} is within the threshold of the other side, so no {key} "
+                "region was drawn."
+            )
+            findings.append(Finding("threshold_not_met", message))
+    if brain.flair.any() and (covered := (p[brain.flair] > 0).mean()) < _LEAST_COVERED:
+        message = (
+            f"The diffusion maps cover only {covered:.0%} of the lesion, so p and q are incomplete."
+        )
+        findings.append(Finding("partial_sequence", message))
+    message = (
+        "p and q are rule-based research volumes, not learned from clinicians' contours. p is over "
+        f"{limits.p_percent:g}% above the other side, and q over {limits.q_percent:g}% below it."
+    )
+    evidence = {f"{key}_percent": image_of(regions[key].percent, grid.to_patient) for key in keys}
+    return Prediction(images, [*findings, Finding("rule_based", message)], keys, evidence, measures)
 
 
 def _check_is_p(p: Volume, brain: Brain) -> None:
@@ -70,7 +91,7 @@ def _check_is_p(p: Volume, brain: Brain) -> None:
         raise CannotJudgeError("The p map's ventricles are dark. The p and q maps may be swapped.")
 
 
-def rule_brain(exam: AlignedExam, grid: Grid, maps: dict[str, Volume]) -> Brain:
+def _rule_brain(exam: AlignedExam, grid: Grid, maps: dict[str, Volume], mirror: Matrix) -> Brain:
     def region(*regions: Region) -> Volume:
         return np.nan_to_num(values_on(exam.anatomy.probability(*regions), grid))
 
@@ -78,12 +99,10 @@ def rule_brain(exam: AlignedExam, grid: Grid, maps: dict[str, Volume]) -> Brain:
     tissue = region(Region.CEREBRUM, Region.CEREBELLUM, Region.BRAINSTEM) > 0.5
     if "cavity" in maps:
         tissue &= maps["cavity"] < 0.5
-    return Brain(
-        grid, _mirror(exam), tissue, (region(Region.VENTRICLE) > 0.5) & ~flair, core, flair
-    )
+    return Brain(grid, mirror, tissue, (region(Region.VENTRICLE) > 0.5) & ~flair, core, flair)
 
 
-def _mirror(exam: AlignedExam) -> Matrix:
+def mirror_of(exam: AlignedExam) -> Matrix:
     """The anatomy network's mid-plane, refined by matching the T1c to its own mirror image."""
     pose, image = exam.anatomy.pose, exam.images["t1c"]
     rough = pose @ np.diag([-1.0, 1, 1, 1]) @ np.linalg.inv(pose)

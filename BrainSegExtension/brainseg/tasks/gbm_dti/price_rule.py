@@ -11,10 +11,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from brainseg.core import geometry
+from brainseg.core.extras import Thresholds
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid, Mask, Volume, image_of, resample
 
-_Q_CHANGE, _P_CHANGE = -0.12, 0.10
 _EDGE_SIGMA_MM, _REGION_SIGMA_MM, _WIDE_SIGMA_MM = 2.0, 5.0, 14.0
 _P_REACH_MM, _Q_REACH_MM = 15.0, 10.0
 _BAND_MM = 27.0
@@ -35,23 +35,45 @@ class Brain:
     flair: Mask
 
 
-def price_regions(p: Volume, q: Volume, brain: Brain) -> dict[str, Mask]:
+@dataclass(frozen=True)
+class RuleRegion:
+    """`percent` is the smoothed map over the opposite side. It is 0 where nothing was judged."""
+
+    mask: Mask
+    from_core: Mask
+    """The part of it that did not pass by itself."""
+    percent: Volume
+
+
+def price_regions(
+    p: Volume, q: Volume, brain: Brain, thresholds: Thresholds
+) -> dict[str, RuleRegion]:
     """Both are empty where there is no tumour. NaN in a map means out of view."""
+    regions = {
+        key: RuleRegion(np.zeros(p.shape, bool), np.zeros(p.shape, bool), np.zeros_like(p))
+        for key in "pq"
+    }
     if not brain.flair.any():
-        return {"p": brain.flair, "q": brain.flair}
+        return regions
     # Only the band that holds the tumour and its twin matters. The grid's x runs across the head.
     voxels, margin = np.argwhere(brain.flair), round(_BAND_MM / brain.grid.spacing[0])
     (z, y, _), (last_z, last_y, _) = (voxels.min(0) - margin).clip(0), voxels.max(0) + margin
     band = np.s_[z:last_z, y:last_y]
     grid = Grid(p[band].shape[::-1], brain.grid.to_patient @ geometry.affine(np.eye(3), (0, y, z)))
     masks = (mask[band] for mask in (brain.tissue, brain.ventricles, brain.core, brain.flair))
-    regions = {key: np.zeros_like(brain.flair) for key in ("p", "q")}
-    for key, region in _regions(p[band], q[band], Brain(grid, brain.mirror, *masks)).items():
-        regions[key][band] = region
+    for key, part in _regions(
+        p[band], q[band], Brain(grid, brain.mirror, *masks), thresholds
+    ).items():
+        whole = regions[key]
+        whole.mask[band], whole.from_core[band], whole.percent[band] = (
+            part.mask,
+            part.from_core,
+            part.percent,
+        )
     return regions
 
 
-def _regions(p: Volume, q: Volume, brain: Brain) -> dict[str, Mask]:
+def _regions(p: Volume, q: Volume, brain: Brain, thresholds: Thresholds) -> dict[str, RuleRegion]:
     measured = (p > 0) & (q >= 0)
     from_flair = _distance_mm(brain.flair, brain.grid)
     normal = brain.tissue & measured & (from_flair > 3)
@@ -59,30 +81,29 @@ def _regions(p: Volume, q: Volume, brain: Brain) -> dict[str, Mask]:
     usable = measured & (brain.core | ((brain.tissue | brain.flair) & ~fluid))
     allowed = usable & _hemispheres_of_tumour(brain)
 
-    def region(values: Volume, change: float, seed: Mask, reach: Mask) -> Mask:
+    def region(values: Volume, change: float, seed: Mask, reach: Mask) -> RuleRegion:
         def differs(own: Volume, opposite: Volume) -> Mask:
             return np.asarray((own / opposite - 1) / change > 1)
 
         opposite = _opposite_side(values, normal & ~fluid, brain)
-        judged = seed & usable
-        if not (judged.any() and differs(values[judged].mean(), opposite[judged].mean())):
-            return np.zeros_like(seed)
         # Wide smoothing spreads a strong change past its edge, so there a closer look must agree.
         own, close = (
             _local_mean(values, usable, sigma, opposite, brain.grid)
             for sigma in (_REGION_SIGMA_MM, _EDGE_SIGMA_MM)
         )
+        percent, judged, mask = 100 * own / opposite * usable, seed & usable, np.zeros_like(seed)
         abnormal = differs(own, opposite) & (seed | differs(close, opposite))
-        # A core that passes counts whole: where it faces cortex, whose q is low anyway, no part of
-        # it could pass by itself.
-        abnormal |= brain.core
-        return _grown_from(seed, abnormal & allowed & reach, allowed, brain.grid)
+        if judged.any() and differs(values[judged].mean(), opposite[judged].mean()):
+            # A core that passes counts whole: where it faces cortex, whose q is low anyway, no
+            # part of it could pass by itself.
+            mask = _grown_from(seed, (abnormal | brain.core) & allowed & reach, allowed, brain.grid)
+        return RuleRegion(mask, mask & brain.core & ~abnormal, percent)
 
     bulk = brain.core if brain.core.any() else brain.flair
     near_bulk = (_distance_mm(bulk, brain.grid) <= _Q_REACH_MM) & (from_flair <= _THINNEST_MM)
     return {
-        "p": region(p, _P_CHANGE, brain.flair, from_flair <= _P_REACH_MM),
-        "q": region(q, _Q_CHANGE, bulk, near_bulk),
+        "p": region(p, thresholds.p_percent / 100, brain.flair, from_flair <= _P_REACH_MM),
+        "q": region(q, -thresholds.q_percent / 100, bulk, near_bulk),
     }
 
 

@@ -31,6 +31,7 @@ class GliomaTask(Task):
     has_brats_labels = True
     nested = ("enhancing", "core", "flair")
     hollow = "cavity"
+    followed_first = ("enhancing", "core")
 
     def checked_views(
         self, exam: AlignedExam, model: Model

@@ -1,6 +1,5 @@
 """Contour the resection cavity and the tumour tissues, inside the skull, in one pass."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,13 +37,11 @@ class Tissues:
     published: dict[str, sitk.Image]
     """A paper's or nnU-Net's own output, of which `maps` is only a coarse copy."""
 
-    def prediction(
-        self, reference: Grid, maps: dict[str, Volume], by_rule: Sequence[str] = ()
-    ) -> Prediction:
+    def prediction(self, reference: Grid, maps: dict[str, Volume]) -> Prediction:
         own = {key: values for key, values in maps.items() if key not in self.published}
         images = cropped_to_reference(own, self.grid, reference)
         images |= {key: image for key, image in self.published.items() if key in maps}
-        return Prediction(images, self.findings, list(by_rule))
+        return Prediction(images, self.findings)
 
 
 def find_tissues(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Tissues:

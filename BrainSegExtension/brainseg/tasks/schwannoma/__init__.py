@@ -5,10 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    import SimpleITK as sitk
     from torch import Tensor
 
     from brainseg.anatomy.regions import Anatomy
     from brainseg.core.grids import Grid
+    from brainseg.core.record import Lesion
+    from brainseg.core.surroundings import Surroundings
     from brainseg.networks.device import Runner
     from brainseg.networks.model import Model
     from brainseg.tasks.exam import AlignedExam, Prediction, View
@@ -23,7 +28,8 @@ from brainseg.tasks.task import PatchSettings, Task
 class SchwannomaTask(Task):
     key = "vs"
     title = "Vestibular Schwannoma"
-    sequences = ("t1c",)
+    sequences = references = ("t1c", "t2")
+    thickest_optional_mm = 2.05
     structures = (SCHWANNOMA,)
     bundled_model = "schwannoma"
     presets = ("radiosurgery",)
@@ -50,7 +56,7 @@ class SchwannomaTask(Task):
     ) -> Tensor:
         from brainseg.tasks.schwannoma.inputs import canal_input
 
-        return canal_input(channels[0], positions)
+        return canal_input(channels[0], positions, card.inputs[0] == "t2")
 
     def coverage(self, head: Anatomy, grid: Grid) -> float:
         from brainseg.tasks.schwannoma.canals import shows_canal
@@ -61,3 +67,19 @@ class SchwannomaTask(Task):
         from brainseg.tasks.schwannoma.predict import predict
 
         return predict(self, exam, model, run)
+
+    def surroundings_of(self, exam: AlignedExam, side: str, run: Runner) -> Surroundings | None:
+        from brainseg.tasks.schwannoma.surroundings import surroundings_of
+
+        return surroundings_of(exam, side, run)
+
+    def with_measures(
+        self,
+        key: str,
+        lesions: Sequence[Lesion],
+        mask: sitk.Image,
+        around: Mapping[str, Surroundings],
+    ) -> list[Lesion]:
+        from brainseg.tasks.schwannoma.measures import with_measures
+
+        return with_measures(lesions, mask, around if key == SCHWANNOMA.key else {})

@@ -13,9 +13,10 @@ from brainseg.core.grids import Grid, image_of, resample, values_on
 from brainseg.core.masks import Piece, cropped, keep_pieces, volume_cm3
 from brainseg.networks.device import Runner
 from brainseg.networks.model import Model
-from brainseg.tasks.contrast import check_not_flair, check_t1_weighted
+from brainseg.tasks.contrast import check_not_flair, check_t1_weighted, check_t2_weighted
 from brainseg.tasks.contrast_agent import shows_contrast_agent
 from brainseg.tasks.exam import AlignedExam, Prediction, View
+from brainseg.tasks.image_quality import quality_findings
 from brainseg.tasks.published import published_probabilities
 from brainseg.tasks.schwannoma.canals import canal_line, shows_canal
 from brainseg.tasks.task import Task
@@ -40,7 +41,7 @@ def predict(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Predict
     unjudged = [side for side in atlas.SIDES if side not in views]
     published = {} if model.card.kind == "unet" else published_probabilities(task, exam, model, run)
     crops: dict[str, list[sitk.Image]] = {key: [] for key in model.card.outputs}
-    brightness = None
+    brightness, name = None, _sequence_for(model)
     for side, view in views.items():
         if published:
             maps = {key: np.nan_to_num(values_on(on, view.grid)) for key, on in published.items()}
@@ -56,7 +57,7 @@ def predict(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Predict
             crops[key] += [_alone(probability)] if volume_cm3(probability > 0.5) else []
         if (inside := sitk.GetArrayViewFromImage(tumour) > 0.5).any():
             brightness = max(brightness or 0, float(np.quantile(view.channels[0][inside], 0.75)))
-        elif _is_blanked(exam, side):
+        elif _is_blanked(exam, name, side):
             unjudged.append(side)
         else:
             findings += doubtful
@@ -70,35 +71,53 @@ def predict(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Predict
             Finding("side_not_judged", f"{message}. That side was not judged.", side=side)
             for side in unjudged
         ]
-    findings += _check_contrast(exam, brightness or 0)
+    faults = quality_findings(exam.images[name], exam.heads[name], name)
+    if name == "t1c":
+        findings += _check_contrast(exam, brightness or 0, faults)
+    elif (
+        brightness is None and (thickness := max(exam.images[name].GetSpacing())) > _THICK_SLICE_MM
+    ):
+        raise _too_thick(name, thickness)
+    findings += faults
     merged = published or {key: _merged(parts, exam.grid) for key, parts in crops.items()}
     return Prediction(merged, findings)
 
 
+def _sequence_for(model: Model) -> str:
+    return "t2" if "t2" in model.card.inputs and "t1c" not in model.card.inputs else "t1c"
+
+
 def checked_views(exam: AlignedExam, model: Model) -> tuple[dict[str, View], list[Finding]]:
     """Each canal that the image shows, by side. Refuses an image that cannot be judged."""
-    findings = _check_slices(exam)
-    check_t1_weighted(exam.anatomy)
-    check_not_flair(exam)
-    seen = [side for side in atlas.SIDES if shows_canal(exam.anatomy, exam.grid, side)]
-    if not (seen and exam.anatomy.level(Region.BRAINSTEM, Region.CEREBELLUM) > 0):
+    name = _sequence_for(model)
+    grid, head = Grid.of(exam.images[name]), exam.heads[name]
+    findings = _check_slices(name, max(grid.spacing))
+    if name == "t2":
+        check_t2_weighted(head)
+    else:
+        check_t1_weighted(head)
+        check_not_flair(exam)
+    seen = [side for side in atlas.SIDES if shows_canal(exam.anatomy, grid, side)]
+    if not (seen and head.level(Region.BRAINSTEM, Region.CEREBELLUM) > 0):
         raise CannotJudgeError(
             "The field of view misses both internal auditory canals, so it cannot be judged for "
             "schwannoma."
         )
-    return {
-        side: canal_view(exam, side, *sampling_for(model, _SPACING_MM)) for side in seen
-    }, findings
+    sampling = sampling_for(model, _SPACING_MM)
+    return {side: canal_view(exam, name, side, *sampling) for side in seen}, findings
 
 
-def canal_view(exam: AlignedExam, side: str, spacing: float, multiple: int) -> View:
-    """The T1c at one canal. The right is sampled mirrored, so a network sees only left canals."""
+def canal_view(exam: AlignedExam, name: str, side: str, spacing: float, multiple: int) -> View:
+    """One canal. The right is sampled mirrored, so a network sees only left canals."""
     anatomy, mirror = exam.anatomy, np.diag([atlas.SIDES[side], 1, 1, 1])
     size = (np.ceil(_CROP_MM / spacing / multiple - 0.1) * multiple).astype(int).tolist()
     centre = geometry.affine(np.eye(3), _CROP_CENTRE)
     grid = Grid.centred(size, spacing, anatomy.pose @ mirror @ centre)
-    brain = anatomy.level(Region.BRAINSTEM, Region.CEREBELLUM)
-    relative = np.nan_to_num((values_on(exam.images["t1c"], grid) - anatomy.air_level) / brain)
+    air, brain = (
+        exam.heads[name].air_level,
+        exam.heads[name].level(Region.BRAINSTEM, Region.CEREBELLUM),
+    )
+    relative = np.nan_to_num((values_on(exam.images[name], grid) - air) / brain)
     return View.of(grid, [relative], np.ones_like(relative), anatomy.atlas_to_patient @ mirror)
 
 
@@ -112,10 +131,10 @@ def _merged(crops: list[sitk.Image], grid: Grid) -> sitk.Image:
     return merged
 
 
-def _is_blanked(exam: AlignedExam, side: str) -> bool:
+def _is_blanked(exam: AlignedExam, name: str, side: str) -> bool:
     """Skull stripping and padding leave one value where even bone would show noise."""
     fundus = geometry.affine(np.eye(3), canal_line(exam.anatomy, side)[-1])
-    values = values_on(exam.images["t1c"], Grid.centred((7, 7, 7), 1.0, fundus))
+    values = values_on(exam.images[name], Grid.centred((7, 7, 7), 1.0, fundus))
     return bool((values == np.nanmin(values)).mean() > 0.9)
 
 
@@ -137,7 +156,7 @@ def _keep_tumour(
         code, message = "doubtful_spot", f"A spot at the {side} canal was too uncertain to contour."
         if sure:
             code = "mass_off_canal"
-            message = f"An enhancing mass {distance:.0f} mm from the {side} canal was not drawn."
+            message = f"A mass {distance:.0f} mm from the {side} canal was not drawn."
         place = point_of(points[values[inside].argmax()])
         dropped.setdefault(code, Finding(code, f"{message} Look at it.", "schwannoma", side, place))
         return False
@@ -152,13 +171,21 @@ def _alone(probability: sitk.Image) -> sitk.Image:
     return sitk.Mask(near, sitk.BinaryDilate(near > 0.5, [2, 2, 2]))
 
 
-def _check_slices(exam: AlignedExam) -> list[Finding]:
-    thickness = max(exam.grid.spacing)
-    if thickness > _THICKEST_SLICE_MM + 0.05:
-        raise CannotJudgeError(
-            f"Slices {thickness:.1f} mm apart are too thick to judge for schwannoma. "
-            f"The limit is {_THICKEST_SLICE_MM:g} mm, and 1.5 mm or less is best."
+def _too_thick(name: str, thickness: float) -> CannotJudgeError:
+    if name == "t2":
+        return CannotJudgeError(
+            f"A T2 with slices {thickness:.1f} mm apart cannot rule a schwannoma out. A T1 with "
+            "contrast agent is needed, or a T2 with slices of 2 mm or less, such as CISS or FIESTA."
         )
+    return CannotJudgeError(
+        f"Slices {thickness:.1f} mm apart are too thick to judge for schwannoma. "
+        f"The limit is {_THICKEST_SLICE_MM:g} mm, and 1.5 mm or less is best."
+    )
+
+
+def _check_slices(name: str, thickness: float) -> list[Finding]:
+    if thickness > _THICKEST_SLICE_MM + 0.05:
+        raise _too_thick(name, thickness)
     if thickness > _THICK_SLICE_MM:
         return [
             Finding(
@@ -170,13 +197,16 @@ def _check_slices(exam: AlignedExam) -> list[Finding]:
     return []
 
 
-def _check_contrast(exam: AlignedExam, lesion_brightness: float) -> list[Finding]:
+def _check_contrast(
+    exam: AlignedExam, lesion_brightness: float, faults: list[Finding]
+) -> list[Finding]:
     if exam.contrast_confirmed or shows_contrast_agent(exam.images["t1c"], exam.anatomy):
         return []
     if lesion_brightness < _ENHANCING:
         raise CannotJudgeError(
             "This image cannot be judged for schwannoma: no contrast agent shows in its venous "
             "sinuses. A T1 with contrast agent that covers the posterior fossa is needed."
+            + "".join(f" {fault.message}" for fault in faults)
         )
     return [
         Finding(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from brainseg.core.sequences import MAPS_OF, leader_of
+from brainseg.core.sequences import MAPS_OF, REVERSED_B0, leader_of
 from brainseg.core.settings import load_site
 from brainseg.tasks.task import Task
 
@@ -73,9 +73,12 @@ def usable_inputs(images: Mapping[str, T], task: Task, model_inputs: Sequence[st
         name: image for name, image in images.items() if name in wanted and name not in MAPS_OF
     }
     for kind, maps in MAPS_OF.items():
-        if kind in images and wanted.intersection(maps) - inputs.keys():
+        lacking = wanted.intersection(maps) - inputs.keys()
+        if kind in images and lacking and (kind == "dwi" or lacking != {maps[0]}):
             inputs = {name: image for name, image in inputs.items() if name not in maps}
             inputs[kind] = images[kind]
+    if "dwi" in inputs and REVERSED_B0 in images:
+        inputs[REVERSED_B0] = images[REVERSED_B0]
     return inputs
 
 
@@ -121,7 +124,9 @@ class Picks:
     def wanted_by(self, task: Task) -> list[str]:
         """The sequences to look for."""
         return [
-            n for n in dict.fromkeys([*task.sequences, *self.series]) if n not in self.elsewhere
+            n
+            for n in dict.fromkeys([*task.sequences, *task.aids, *self.series])
+            if n not in self.elsewhere
         ]
 
 

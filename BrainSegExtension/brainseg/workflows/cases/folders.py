@@ -17,7 +17,7 @@ from brainseg.workflows.cases.label_maps import Numbering, label_maps_among
 from brainseg.workflows.cases.patients import patient_named
 
 
-def _sequence_of(path: Path) -> str | None:
+def sequence_of_file(path: Path) -> str | None:
     """By its whole name or its longest ending, as in `case_07_t1ce` but not `mask_flair`."""
     stem = image_stem(path) if is_image_file(path) else ""
     for start in [0, *(gap.end() for gap in re.finditer(r"[-_ ]", stem))]:
@@ -31,7 +31,7 @@ def _masks_folder(folder: Path) -> Path | None:
 
 
 def is_case_folder(folder: Path, files: list[Path]) -> bool:
-    sequences = set(map(_sequence_of, files)) - {None}
+    sequences = set(map(sequence_of_file, files)) - {None}
     if "t1c" in sequences:
         return True
     # These look like a case that lacks its T1c, but are masks, maps or a result.
@@ -57,7 +57,7 @@ def folder_cohort(
             sequences = _images(task, folder, images[folder])
             drawings = _masks(folder) if with_contours else {}
             maps = (
-                label_maps_among(images[folder], sequences["t1c"])
+                label_maps_among(images[folder], sequences[task.reference_among(sequences)])
                 if with_contours and not drawings
                 else {}
             )
@@ -98,9 +98,9 @@ def _strays(
 def _images(task: Task, folder: Path, files: list[Path]) -> dict[str, Path]:
     found: dict[str, list[Path]] = {}
     for path in [*files, *(path for path in sorted(folder.iterdir()) if path.is_dir())]:
-        if name := sequence_named(path.name) if path.is_dir() else _sequence_of(path):
+        if name := sequence_named(path.name) if path.is_dir() else sequence_of_file(path):
             found.setdefault(name, []).append(path)
-    if (reference := task.sequences[0]) not in found:
+    if (reference := task.reference_among(found)) not in found:
         raise BrainSegError(f"No image is named {reference}.")
     for name, paths in found.items():
         if len(paths) > 1:

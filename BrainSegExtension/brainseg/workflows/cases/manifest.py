@@ -49,7 +49,9 @@ def manifest_cohort(task: Task, path: Path, picks: Picks, with_contours: bool) -
             c: cell for c, cell in zip(columns, row, strict=False) if cell.lower() not in _BLANK
         }
         named = cells.get(("about", "case"))
-        name = named or cells.get(("image", "t1c"), f"line {line}").replace("\\", "/")
+        name = named or cells.get(
+            ("image", "t1c"), cells.get(("image", "t2"), f"line {line}")
+        ).replace("\\", "/")
         try:
             if any(row[len(header) :]) or len(row) < len(header) - header[::-1].count(""):
                 raise BrainSegError(f"Line {line} has {len(row)} cells, not {len(header)}.")
@@ -76,7 +78,7 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
             reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
             rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
             for at, (_, header) in enumerate(rows):
-                if "t1c" in map(sequence_named, header):
+                if {"t1c", "t2"}.intersection(map(sequence_named, header)):
                     return header, [
                         (line, row)
                         for line, row in rows[at + 1 :]
@@ -122,7 +124,7 @@ def _case(
         return path
 
     images: dict[str, Source] = {n: located(c) for (kind, n), c in cells.items() if kind == "image"}
-    if "t1c" not in images:
+    if task.reference_among(images) not in images:
         raise BrainSegError("Its t1c cell is empty.")
     drawings: dict[str, list[Drawing]] = {}
     for (kind, title), cell in cells.items() if with_contours else ():

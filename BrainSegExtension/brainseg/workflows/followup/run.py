@@ -13,15 +13,20 @@ from brainseg.core.extras import Extras
 from brainseg.core.geometry import Matrix
 from brainseg.core.progress import ProgressCallback, Steps
 from brainseg.core.sources import StrPath
+from brainseg.core.structures import gross_among
 from brainseg.io.archives import opening_archives
 from brainseg.io.dicom.patients import check_same_patient
 from brainseg.io.identity import is_same_patient
 from brainseg.io.output_folder import replacing_folder
 from brainseg.networks.device import Runner, choose_device
 from brainseg.tasks.registry import get_task
+from brainseg.tasks.task import Task
 from brainseg.workflows.cases.case import Picks
-from brainseg.workflows.followup.matching import SPECK_CM3, measure_visits
-from brainseg.workflows.followup.visits import Course, Exam, Visit, read_visit
+from brainseg.workflows.followup.course import Course
+from brainseg.workflows.followup.matching import SPECK_CM3, follow_structure
+from brainseg.workflows.followup.rano import rano_visits
+from brainseg.workflows.followup.summary import leading_tracks
+from brainseg.workflows.followup.visits import Exam, Visit, read_visit
 
 _NO_PICKS = Picks()
 _DRAW_NO_LESION = ("organs", "small-organs", "refiner")  # by themselves
@@ -90,27 +95,39 @@ def followup(
             raise BrainSegError(f"Two of the exams are dated {twice[0]}. Give each its own date.")
         steps.report(0.8, "Aligning the exams")
         motions = _motions(visits, Runner(choose_device(device)))
-        keys = dict.fromkeys(key for visit in visits for key in visit.masks)
-        measured, notes = [], _notes(visits)
-        for lesion in (s for s in declared.structures_for(keys) if s.role == "lesion"):
-            rows, specks = measure_visits(
-                lesion.key, visits, motions, declared.follows_lesions_by_side
-            )
-            measured += rows
-            if specks:
-                notes.append(
-                    f"{lesion.title}: parts left out, as under {SPECK_CM3:g} cm³ at every date: "
-                    f"{specks}."
-                )
-            elif not rows:
-                notes.append(f"{lesion.title}: none found at any date.")
-        course = Course(visits, motions, measured, notes)
+        course = _course(declared, visits, motions)
         if folder:
             from brainseg.workflows.followup.page import write_course
 
             write_course(declared, course, folder, name_patient)
     steps.report(1.0, "Done")
     return course
+
+
+def _course(task: Task, visits: list[Visit], motions: list[Matrix | None]) -> Course:
+    keys = dict.fromkeys(key for visit in visits for key in visit.masks)
+    main = next((key for key in task.followed_first if key in keys), None)
+    tracks, notes = [], _notes(visits)
+    for structure in (s for s in task.structures_for(keys) if s.role in ("lesion", "other")):
+        # A further GTV that the user drew is tumour too.
+        is_added = structure.role == "other" and bool(main and gross_among([structure]))
+        by_rano = structure.key == main or (
+            is_added and all(structure.key in v.masks for v in visits)
+        )
+        own, specks = follow_structure(task, structure.key, visits, motions, by_rano)
+        tracks += own
+        if specks:
+            notes.append(
+                f"{structure.title}: parts left out, as under {SPECK_CM3:g} cm³ at every date: "
+                f"{specks}."
+            )
+        elif not own:
+            notes.append(f"{structure.title}: none found at any date.")
+        if own and is_added and not by_rano:
+            notes.append(
+                f"{structure.title} is not drawn at every date, so RANO's figures leave it out."
+            )
+    return Course(visits, motions, tracks, leading_tracks(tracks, main), rano_visits(tracks), notes)
 
 
 def _check_records(visits: list[Visit]) -> None:
@@ -162,6 +179,8 @@ def _notes(visits: list[Visit]) -> list[str]:
             f"Slices are {min(slices):.1f} to {max(slices):.1f} mm apart, which by itself can "
             "change a volume."
         )
+    if len({next(iter(visit.record.inputs.keys() & {"t1c"}), "t2") for visit in visits}) > 1:
+        notes.append("Some exams were drawn on a T2 and some on a T1c, whose volumes differ.")
     drafters = {
         tuple(each for each in visit.record.drafters if each.name not in _DRAW_NO_LESION)
         for visit in visits

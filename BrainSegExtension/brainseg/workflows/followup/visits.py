@@ -26,7 +26,7 @@ from brainseg.tasks.task import Task
 from brainseg.workflows.adopting import Contours, plan, plan_request
 from brainseg.workflows.cases.case import Picks
 from brainseg.workflows.cases.find import exam_inputs
-from brainseg.workflows.followup.table import Measurement
+from brainseg.workflows.cases.folders import sequence_of_file
 from brainseg.workflows.pipeline import Request
 from brainseg.workflows.segmenting import segment
 
@@ -81,10 +81,15 @@ def read_visit(
     contours = exam.masks
     if path and contour_file_at(path):
         contours, path = path, _folder_of_images(path)
-    inputs: Mapping[str, Source] = source if isinstance(source, Mapping) else {"t1c": source}
+    named = sequence_of_file(path) if path and is_image_file(path) else None
+    lone = named if named and named in task.references else task.references[0]
+    inputs: Mapping[str, Source] = source if isinstance(source, Mapping) else {lone: source}
     if path and unpacked(path).is_dir():
         inputs = exam_inputs(task, path, model, picks, device, extras)
-    reference = inputs[task.reference_among(inputs)]
+    name = task.reference_among(inputs)
+    if name not in inputs:
+        raise BrainSegError(f"Missing input: {name}.")
+    reference = inputs[name]
     if not given and any(map(is_image_file, paths_of([reference]))):
         raise BrainSegError(_UNDATED)
     if isinstance(contours, Contours):
@@ -97,7 +102,7 @@ def read_visit(
             extras = replace(extras, planning_image=_ct_of(file, path), dates_confirmed=True)
         result = plan(
             task.key,
-            reference,
+            {name: reference},
             contours,
             device=device,
             same_frame=exam.same_frame,
@@ -159,13 +164,3 @@ def _study_date(header: Dataset | None) -> datetime.date:
     if not (header and (day := date_in(header.get("StudyDate")))):
         raise BrainSegError(_UNDATED)
     return day
-
-
-@dataclass(frozen=True)
-class Course:
-    """`motions` take the first visit's points to each visit's."""
-
-    visits: list[Visit]
-    motions: list[Matrix | None]
-    measurements: list[Measurement]
-    notes: list[str]

@@ -86,7 +86,7 @@ def _warm_up(settings: NodeSettings) -> None:
     """The first run of the networks is slow, and no patient should wait for it."""
     for task in map(get_task, {route.task for route in settings.routes.values()}):
         if task.sample_sequences:
-            inputs = {name: task.sample(name) for name in (task.sequences[0], *task.required)}
+            inputs = {name: task.sample(name) for name in (task.references[0], *task.required)}
             segment(task.key, inputs, device=settings.device)
 
 

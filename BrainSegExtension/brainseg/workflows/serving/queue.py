@@ -103,8 +103,8 @@ class Queue:
             if database.execute("PRAGMA user_version").fetchone()[0] > _FORMAT_VERSION:
                 raise BrainSegError(f"The queue in {out} needs a newer BrainSeg.")
             database.executescript(
-                f"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; {_TABLES}"
-                f"PRAGMA user_version = {_FORMAT_VERSION};"
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+                f"{_TABLES} PRAGMA user_version = {_FORMAT_VERSION};"
             )
             if not self._rows("SELECT * FROM secret"):
                 database.execute("INSERT INTO secret VALUES (?)", [secrets.token_hex(16)])

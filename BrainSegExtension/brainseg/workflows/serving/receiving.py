@@ -4,6 +4,7 @@ import io
 import logging
 import socket
 import sqlite3
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -132,6 +133,15 @@ def listening(settings: NodeSettings, queue: Queue) -> Iterator[None]:
 
     class Server(ThreadedAssociationServer):
         request_queue_size = 64
+
+        def server_bind(self) -> None:
+            """With pynetdicom's SO_REUSEADDR, Windows lets two nodes share one port."""
+            if sys.platform == "win32":
+                self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_EXCLUSIVEADDRUSE, 1)
+                self.socket.settimeout(_IDLE_S)
+                self.socket.bind(self.server_address)
+            else:
+                super().server_bind()
 
         def verify_request(self, _request: Any, address: Any) -> bool:
             if not (allowed := settings.allows(address[0])):

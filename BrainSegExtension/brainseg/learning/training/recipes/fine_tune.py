@@ -30,7 +30,7 @@ def widened(start: Model, task: Task, inputs: list[str], outputs: list[str]) -> 
     new_outputs = [key for key in outputs if key not in card.outputs]
     if new_inputs and not task.takes_more_inputs:
         raise BrainSegError(
-            f"The {task.bundled_model} U-Net takes only the T1c. wang2023 takes more."
+            f"The {task.bundled_model} U-Net takes one sequence. wang2023 takes more."
         )
     weights, at = dict(start.network.state_dict()), len(card.inputs)
     stem, head, bias = (weights[name] for name in ("stem.0.weight", "head.weight", "head.bias"))

@@ -25,7 +25,7 @@ _CAVITY, _ENHANCING, _CORE, _FLAIR = range(4)
 
 def _example(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor]:
     """The target's last channel says how much each voxel counts: most near a click."""
-    patch = _schwannoma if random.happens(0.12) else _glioma
+    patch = _schwannoma if random.happens(0.2) else _glioma
     seen, targets, kind = patch(pack, random)
     truth = targets[kind].nan_to_num()
     likeness = {_CAVITY: -seen[0], _FLAIR: seen[2] + seen[3]}.get(kind, seen[0])
@@ -80,12 +80,14 @@ def _with_necrosis_as_cavity(scene: scenes.Scene) -> scenes.Scene:
 
 def _schwannoma(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor, int]:
     """A mass that may lie in bone counts as a core, in a head that has no outside."""
-    image, tumour, believed = canal_patch(pack, _PATCH, random.uniform(0.6, 1.1), random)
+    t2 = random.happens(0.55)
+    image, tumour, believed = canal_patch(pack, _PATCH, random.uniform(0.6, 1.1), random, t2)
     if random.happens(0.5):  # so that it is drawn wherever it is clicked
         believed = move(geometry.affine(random.rotation(20), random.near((0, 0, 10), 18)), believed)
     if random.happens(0.5):
         image, tumour, believed = (each.flip(-1) for each in (image, tumour, believed))
-    images = torch.stack([image, *[torch.full_like(image, torch.nan)] * 3])
+    images = image.new_full((4, *image.shape), torch.nan)
+    images[GLIOMA.card.inputs.index("t2" if t2 else "t1c")] = image
     seen = glioma_input(GLIOMA.card, images, torch.ones_like(image), believed)
     none = torch.zeros_like(tumour)
     return seen, torch.stack([none, none, tumour, none]), _CORE
