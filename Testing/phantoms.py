@@ -107,14 +107,3 @@ def write_export(folder, image, rois, patient, description="t1_mpr_tra"):
     write_series(folder / "MR", image, description, PatientName=f"Doe^{patient}", PatientID=patient)
     brainseg.export_rtstruct(folder / "MR", rois, folder / "RS.dcm")
     return folder
-
-
-def t1c_and_t2():
-    """The sample, and a copy with its fluid made bright that lies a few millimetres off."""
-    t1c = sitk.ReadImage(get_task("vs").sample("t1c"), sitk.sitkFloat32)
-    values = sitk.GetArrayFromImage(t1c)
-    brain = np.median(values[values > values.mean()])
-    t2 = like(
-        t1c, np.interp(values / brain, (0, 0.15, 0.3, 0.55, 0.9, 2.5), (0, 15, 300, 300, 100, 160))
-    )
-    return t1c, scanned(t2, (0.8, 0.8, 1.0), rigid((2, 0, 1), (2, -3, 1), middle(t1c)), 3)

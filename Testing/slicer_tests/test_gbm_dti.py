@@ -13,7 +13,7 @@ from brainseg.io.diffusion import diffusion_of
 from brainseg.io.volumes import read_volumes
 from brainseg.tasks.registry import get_task
 from builders import dice, edit_series, moved, write_series
-from slicer_tests.scene import load, paint_box, sample_images, table_text, world_mask
+from slicer_tests.scene import load, paint_box, table_text, world_mask
 from tensors import P, Q, dwi_nrrd, signals, tensor_nrrd
 
 pytestmark = pytest.mark.slicer
@@ -77,7 +77,8 @@ def vendor_exam(unpack, folder):
     """Siemens' own mosaic files, with their pixels replaced by the simulated glioblastoma's."""
     files = sorted(unpack("diffusion/siemens-mosaic").rglob("*.dcm"))
     real = diffusion_of(read_volumes(files, "dwi"))
-    images = sample_images(get_task("gbm-dti"))
+    task = get_task("gbm-dti")
+    images = {name: sitk.ReadImage(task.sample(name)) for name in task.sample_sequences}
     shift = real.grid.corners.mean(0) - Grid.of(images["p"]).corners.mean(0) - (0, 0, 15)
     images = {name: moved(image, np.eye(3), shift) for name, image in images.items()}
     maps = (np.nan_to_num(values_on(images[name], real.grid)) for name in "pq")
@@ -105,8 +106,10 @@ def test_from_vendor_files_to_p_and_q_in_an_rtstruct(
     wait(lambda: "files)" in panel.diffusion.choosers["dwi"].currentText)
     node = click(panel, "segmentButton")
     assert not desktop.messages
-    exported = brainseg.import_rtstruct(tmp_path / "t1c", panel.logic.export(tmp_path).wait())
-    p, q = (mask for name, mask in exported.items() if "zDTI" in name)
+    brainseg.import_rtstruct(
+        tmp_path / "t1c", panel.logic.export(tmp_path).wait(), tmp_path / "rois"
+    )
+    p, q = map(sitk.ReadImage, sorted(tmp_path.glob("rois/zDTI*")))
     assert dice(p, truth) > 0.75 and volume_cm3(q) > 10
 
     panel.diffusion.evidenceButton.click()

@@ -9,7 +9,6 @@ import pytest
 import SimpleITK as sitk
 
 import brainseg
-import phantoms
 from brainseg import CannotJudgeError, Exam, Extras, Training
 from brainseg.anatomy.lesions import lesions_of
 from brainseg.cli import main
@@ -20,7 +19,7 @@ from brainseg.learning.evaluation.spoiling import spoiled_copies
 from brainseg.networks.card import read_card
 from brainseg.tasks.nnunet_card import channels_of
 from brainseg.tasks.registry import get_task
-from builders import dice, like, same_voxels, write_series
+from builders import dice, like, write_series
 
 pytestmark = pytest.mark.usefixtures("remembered_networks")
 TASK = get_task("vs")
@@ -66,12 +65,15 @@ def test_t2_cases_are_trained_on_and_followed(data, tmp_path):
     assert "Its extrameatal diameter went from" in course.summary[0]
 
 
-def test_beside_a_t1c_the_t2_draws_the_cochleae():
-    t1c, t2 = phantoms.t1c_and_t2()
-    alone = brainseg.segment("vs", {"t1c": t1c}, extras=Extras(ptv_margin_mm=1))
-    both = brainseg.segment("vs", {"t1c": t1c, "t2": t2}, extras=Extras(ptv_margin_mm=1))
-    assert same_voxels(both.masks["schwannoma"], alone.masks["schwannoma"])
-    assert not same_voxels(both.masks["cochlea_l"], alone.masks["cochlea_l"])
+def test_beside_a_t1c_the_t2_draws_the_cochleae(t2_case):
+    """This T1c is the T2 with its fluid made as dark as bone, so that it shows no cochlea."""
+    (t2, tumour), extras = t2_case, Extras(ptv_margin_mm=1, contrast_confirmed=True)
+    values = np.interp(sitk.GetArrayFromImage(t2), (0, 150, 230, 330), (0, 150, 150, 20))
+    t1c = like(t2, np.where(sitk.GetArrayFromImage(tumour), 350, values))
+    alone = brainseg.segment("vs", {"t2": t2}, extras=extras)
+    both = brainseg.segment("vs", {"t1c": t1c, "t2": t2}, extras=extras)
+    assert both.models[1].name == "schwannoma" and alone.models[1].name == "schwannoma-t2"
+    assert dice(both.masks["cochlea_l"], alone.masks["cochlea_l"]) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,13 @@ def choose_sequences(
         candidate_of(each, each.header.get("SeriesInstanceUID") in contoured): each
         for each in volumes
     }
-    chooser = Chooser(task, list(series), run if len(volumes) > 1 else None, contrast_confirmed)
-    chosen = chooser.choose(names, {*required, *pins}, with_site_pins(pins, list(series)))
+    chooser = Chooser(task, list(series), run, contrast_confirmed)
+    chosen, pinned = {}, with_site_pins(pins, list(series))
+    if len(volumes) == 1:  # it is the first reference, unless its pixels show it to be a later one
+        if not (pinned or required):
+            chosen = chooser.choose([name for name in task.references[1:] if name in names], (), {})
+        chooser.run = None
+    chosen = chosen or chooser.choose(names, {*required, *pins}, pinned)
     if {*task.references} <= {*names} and chosen.keys().isdisjoint(task.references):
         raise chooser.no_match(task.references[0], list(series))
     return {name: chooser.scan_of(each) or series[each] for name, each in chosen.items()}

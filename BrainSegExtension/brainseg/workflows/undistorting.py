@@ -18,8 +18,9 @@ from brainseg.maps.make import FittedScan
 from brainseg.maps.tensor import fit_maps
 from brainseg.networks.tensors import sample
 
-# Distortion itself pulls a rigid fit this far from where the header rightly puts the maps.
-_PULLED_MM = 4.0
+# Distortion pulls a rigid fit away from where the header rightly puts the maps: this far, and
+# this far even when it is too slight to be corrected.
+_PULLED_MM, _UNSURE_MM = 4.0, 1.0
 
 
 def undistorted(
@@ -32,14 +33,17 @@ def undistorted(
     middle = geometry.apply(
         head.atlas_to_patient, np.add((0, -8, 32), 40 * np.vstack([np.eye(3), -np.eye(3)]))
     )
-    pulled = np.linalg.norm(geometry.apply(motion - np.eye(4), middle), axis=1).mean() < _PULLED_MM
-    start = own.to_patient if pulled else aligned.to_patient
+    moved_mm = np.linalg.norm(geometry.apply(motion - np.eye(4), middle), axis=1).mean()
+    start = own.to_patient if moved_mm < _PULLED_MM else aligned.to_patient
     anatomical = [images[name] for name in ("t1c", "flair") if name in images]
     axis, findings = phase_axis(own, fitted.phase_direction), list(fitted.findings)
     found = against_anatomy(
         placed(sitk.Image(scan.image), start), anatomical, head.intracranial, axis
     )
-    indices, to_patient = fitted.undistortion, aligned.to_patient
+    indices, to_patient = (
+        fitted.undistortion,
+        start if moved_mm < _UNSURE_MM else aligned.to_patient,
+    )
     if found:
         to_patient = start
         indices = found[0] if indices is None else sample(indices, found[0], outside="border")
@@ -49,7 +53,7 @@ def undistorted(
         new = fit_maps(fitted.correction.applied(indices))
         return {name: placed(new[name], to_patient) for name in maps}, findings
     if indices is None:
-        return dict(maps), findings
+        return {name: placed(sitk.Image(each), to_patient) for name, each in maps.items()}, findings
     return {name: _resampled(image, indices, to_patient) for name, image in maps.items()}, findings
 
 

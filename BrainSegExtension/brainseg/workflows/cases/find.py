@@ -83,7 +83,7 @@ def series_inputs(
     if not volumes:
         raise BrainSegError("The exam has no MR series of three slices or more.")
     names = picks.wanted_by(task)
-    run = runner_on(device) if len(volumes) > 1 else None
+    run = runner_on(device) if len(volumes) > 1 or len(task.references) > 1 else None
     chosen = choose_sequences(
         task, volumes, names, task.needed_among(names), picks.series, run, extras.contrast_confirmed
     )
