@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarking.processes import Timed, command, python_call, run
+from benchmarking.release import compare_releases
 from real_data import DTI_CASE, NO_SCHWANNOMA_EXAM, SCHWANNOMA_EXAM, sequences_in, unpacked
 
 PEERS = {"vs": ("wang", "nnunet"), "cavity": ("ermis", "nnunet"), "gbm-dti": ("nnunet",)}
@@ -94,7 +95,7 @@ def time_clicks(data: Path, scratch: Path, _: bool) -> None:
 
 def time_diffusion(data: Path, scratch: Path, _: bool) -> None:
     moving, canon = scratch / "dwi.nii", unpacked(data, "diffusion/canon-oblique", scratch)
-    run("-m", "benchmarking.diffusion", "make", data / DTI_CASE, moving)
+    run("-m", "benchmarking.diffusion", "make", data / DTI_CASE, moving, 66)
     for series in (canon, moving):
         print(run("-m", "benchmarking.diffusion", "fit", series).output, end="")
     timed = command("dti", "--dwi", canon, "--out", scratch / "maps", repeats=1)
@@ -132,6 +133,9 @@ def time_planning(data: Path, scratch: Path, _: bool) -> None:
     time_segment(
         "cavity", "1 mm, RTOG and organs", exams["1 mm"], "--targets", "rtog", "--organs", repeats=1
     )
+    head = {"t1c": unpacked(data, NO_SCHWANNOMA_EXAM, scratch)}
+    for more in ((), ("--targets", "estro-eano", "--organs")):
+        time_segment("cavity", f"a whole head at 1 mm {more}", head, *more, repeats=1)
     print(f"    {time_in_slicer('cavity', exams['1 mm'], 'targets')}")
     exams = exams_of("vs", data, scratch / "vs")
     fine, thick = exams["0.4 mm"], exams["3 mm slices"]["t1c"]
@@ -201,8 +205,22 @@ def time_large_inputs(data: Path, scratch: Path, _: bool) -> None:
         time_segment("vs", folder.name, {"t1c": folder}, repeats=1)
 
 
+def time_beside_release(data: Path, scratch: Path, _: bool) -> None:
+    exams = {task: next(iter(exams_of(task, data, scratch / task).values())) for task in PEERS}
+    compare_releases(exams, data, scratch)
+
+
+def time_node(data: Path, scratch: Path, _: bool) -> None:
+    print(
+        run("-m", "benchmarking.node", unpacked(data, SCHWANNOMA_EXAM, scratch), scratch).output,
+        end="",
+    )
+
+
 PARTS: dict[str, Callable[[Path, Path, bool], None]] = {
     **{task: partial(time_task, task) for task in PEERS},
+    "release": time_beside_release,
+    "node": time_node,
     "clicks": time_clicks,
     "diffusion": time_diffusion,
     "export": time_export,

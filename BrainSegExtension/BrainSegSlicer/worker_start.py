@@ -10,6 +10,10 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.path[:0] = sys.argv[3:]
 
+    from brainseg.core.own_process import tune_process
+
+    tune_process()
+
     from BrainSegSlicer.worker_main import main
 
     main(Path(sys.argv[1]), int(sys.argv[2]))

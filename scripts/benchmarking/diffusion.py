@@ -1,4 +1,7 @@
-"""`make FOLDER OUT` writes a raw diffusion series; `fit FILE` times our tensor fit and DIPY's."""
+"""`make CASE OUT N` writes a raw series of N volumes; `fit FILE` times our fit and DIPY's.
+
+`errors CASE OURS THEIRS` holds two folders of maps against the case's own.
+"""
 
 import sys
 import time
@@ -17,12 +20,14 @@ from brainseg.learning.simulation.randomness import rotation_about
 from brainseg.maps.tensor import fit_maps, foreground
 
 
-def make(case: Path, out: Path) -> None:
+def make(case: Path, out: Path, count: int) -> None:
     """As Rahmat et al. acquired it, from a patient's p and q, with the head moving throughout."""
     generator = np.random.default_rng(0)
     maps = [sitk.ReadImage(case / f"{name}.nii.gz") for name in "pq"]
     centre = Grid.of(maps[0]).corners.mean(0)
-    b = np.append(0, np.repeat([350, 650, 1000, 1300, 1600], 13))
+    b = np.append(
+        0, np.repeat([350, 650, 1000, 1300, 1600], 13) if count == 66 else [1000] * (count - 1)
+    )
     directions = generator.normal(size=(len(b), 3))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     volumes = []
@@ -59,8 +64,20 @@ def fit(path: Path) -> None:
     )
 
 
+def errors(case: Path, ours: Path, theirs: Path) -> None:
+    for name in "pq":
+        found = [sitk.ReadImage(folder / f"{name}.nii.gz") for folder in (ours, theirs)]
+        true = values_on(sitk.ReadImage(case / f"{name}.nii.gz"), Grid.of(found[0]))
+        now, before = (
+            np.abs(1e6 * sitk.GetArrayFromImage(each) - true)[true > 0].mean() for each in found
+        )
+        print(f"    mean error of {name}, in 10⁻⁶ mm²/s: {now:.1f}; 0.2.0 {before:.1f}")
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "make":
-        make(Path(sys.argv[2]), Path(sys.argv[3]))
+        make(Path(sys.argv[2]), Path(sys.argv[3]), int(sys.argv[4]))
+    elif sys.argv[1] == "errors":
+        errors(*map(Path, sys.argv[2:]))
     else:
         fit(Path(sys.argv[2]))

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-_ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[2]
 _TWICE = """
 import time
 for _ in range(2):
@@ -29,8 +29,9 @@ class Timed:
         return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB"
 
 
-def run(*arguments: object) -> Timed:
-    paths = [str(_ROOT / name) for name in ("scripts", "Testing", "BrainSegExtension")]
+def run(*arguments: object, tree: Path = ROOT) -> Timed:
+    """`tree` is the checkout whose code is run."""
+    paths = [str(tree / name) for name in ("scripts", "Testing", "BrainSegExtension")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
     start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:

@@ -10,6 +10,7 @@ from unittest import mock
 import torch
 
 import brainseg
+from brainseg.core.own_process import tune_process
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.training import fit
 from brainseg.learning.training.design import design_of
@@ -58,7 +59,7 @@ def main(task: str, name: str, data: str, scratch: str) -> None:
     views = [view for case in Path(scratch, "prepared").iterdir() for view in stored_views(case)]
     patches = Patches(views, recipe.card.inputs, recipe.card.outputs, frozenset(design.held))
     drawing, learning = seconds_a_step(recipe, patches, device)
-    line = f"{drawing + learning:.2f} s a step, {drawing / (drawing + learning):.0%} on examples"
+    line = f"{drawing + learning:.3f} s a step, {drawing / (drawing + learning):.0%} on examples"
     if device.type == "cuda":
         with mock.patch.object(fit, "mixed_precision", nullcontext):
             in_float32 = sum(seconds_a_step(recipe, patches, device))
@@ -67,4 +68,5 @@ def main(task: str, name: str, data: str, scratch: str) -> None:
 
 
 if __name__ == "__main__":
+    tune_process()  # as the command does
     main(*sys.argv[1:])

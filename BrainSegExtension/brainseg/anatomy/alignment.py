@@ -1,32 +1,33 @@
 """Bring an exam's sequences onto its reference, or stop and name the one that will not go."""
 
 import logging
-from collections.abc import Container
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Container
 
 import numpy as np
 import SimpleITK as sitk
 
 from brainseg.anatomy.regions import Anatomy
-from brainseg.anatomy.rigid import Fit, Registration, moved
+from brainseg.anatomy.rigid import Fit, Fixed, Registration
 from brainseg.core.errors import CannotJudgeError
 from brainseg.core.findings import Finding
 from brainseg.core.geometry import Matrix
+from brainseg.core.grids import moved
 from brainseg.core.sequences import title_of
 
 _log = logging.getLogger(__name__)
 # A correction smaller than this is within the method's own error.
 ALREADY_ALIGNED_MM = 0.7
 _CONFIRMS_HEADER_MM = 1.5
-GOOD_SHARPNESS = 0.4
+GOOD_SHARPNESS = 0.35
 # The sharpness below which a fit is refused, and below which it is called weak.
-_IF_CONFIRMED, _IF_MOVED = (0.05, 0.2), (0.25, 0.3)
+_IF_CONFIRMED, _IF_MOVED = (0.04, 0.17), (0.22, 0.26)
 LEAST_OVERLAP, _GOOD_OVERLAP = 0.25, 0.8
 
 
 def align_sequences(
     images: dict[str, sitk.Image],
-    heads: dict[str, Anatomy],
+    head: Anatomy,
+    head_in: Callable[[str], Anatomy],
     leaders: dict[str, str],
     reference: str,
     spare: Container[str] = (),
@@ -34,33 +35,33 @@ def align_sequences(
     """The images and their heads in the reference's frame. Only their geometry changes.
 
     Each image moves with its leader. A `spare` one that will not go is left out, with a finding.
+    `head_in` finds the head in an image whose header does not lead to a clear match.
     """
-    fixed, region = images[reference], heads[reference].intracranial
-
-    def place(name: str) -> tuple[Matrix | None, list[Finding]]:
-        by_anatomy = heads[name].pose @ np.linalg.inv(heads[reference].pose)
+    fixed, motions, findings = Fixed(images[reference], head.intracranial), {}, []
+    for name in (name for name in images if leaders[name] == name != reference):
+        registration = Registration(fixed, images[name])
         try:
-            return align(fixed, images[name], region, by_anatomy, name)
+            fit = registration.refine(np.eye(4))
+            if (
+                sharpness := registration.sharpness(fit)
+            ) < GOOD_SHARPNESS or fit.overlap < _GOOD_OVERLAP:
+                fit, sharpness = best_fit(
+                    registration, head_in(name).pose @ np.linalg.inv(head.pose)
+                )
+            motions[name], noted = _judged(registration, fit, sharpness, name)
         except CannotJudgeError:
             if name not in spare:
                 raise
-        message = f"The {title_of(name)} could not be aligned, and was not used."
-        return None, [Finding("sequence_left_out", message)]
-
-    others = [name for name in heads if name != reference]
-    with ThreadPoolExecutor() as pool:
-        placements = dict(zip(others, pool.map(place, others), strict=True))
-    motions = {name: motion for name, (motion, _) in placements.items() if motion is not None}
-    return (
-        {
-            name: image if name == reference else moved(image, motions[leaders[name]])
-            for name, image in images.items()
-            if leaders[name] in (reference, *motions)
-        },
-        {reference: heads[reference]}
-        | {name: heads[name].moved(np.linalg.inv(motion)) for name, motion in motions.items()},
-        [finding for _, findings in placements.values() for finding in findings],
-    )
+            message = f"The {title_of(name)} could not be aligned, and was not used."
+            noted = [Finding("sequence_left_out", message)]
+        findings += noted
+    aligned = {
+        name: image if name == reference else moved(image, motions[leaders[name]])
+        for name, image in images.items()
+        if leaders[name] in (reference, *motions)
+    }
+    heads = {reference: head} | {name: head.as_shown_by(aligned[name]) for name in motions}
+    return aligned, heads, findings
 
 
 def best_fit(registration: Registration, by_anatomy: Matrix) -> tuple[Fit, float]:
@@ -78,11 +79,9 @@ def best_fit(registration: Registration, by_anatomy: Matrix) -> tuple[Fit, float
     return fit, sharpness
 
 
-def align(
-    fixed: sitk.Image, moving: sitk.Image, region: sitk.Image, by_anatomy: Matrix, name: str
+def _judged(
+    registration: Registration, fit: Fit, sharpness: float, name: str
 ) -> tuple[Matrix, list[Finding]]:
-    registration = Registration(fixed, moving, region)
-    fit, sharpness = best_fit(registration, by_anatomy)
     title = title_of(name)
     correction_mm = registration.distance_mm(fit.to_moving, np.eye(4))
     _log.info("%s: moved %.1f mm, sharpness %.2f", title, correction_mm, sharpness)

@@ -73,6 +73,8 @@ def _grid_over_tissue(image: sitk.Image, spacing: float, multiple: int) -> Grid:
 
 def _robust_pose(standard: Matrix, patient: Matrix) -> tuple[Matrix, float]:
     """The fit, weighted towards the posterior fossa, and the median error of the votes."""
+    every = 1 + len(standard) // 15_000  # more votes than these change nothing
+    standard, patient = standard[::every], patient[::every]
     near = 0.03 + np.exp(-np.square(standard / 40).sum(1) / 2)
     error = np.zeros(len(standard))
     for _ in range(4):

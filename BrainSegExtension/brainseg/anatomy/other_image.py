@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from brainseg.anatomy.alignment import GOOD_SHARPNESS, LEAST_OVERLAP, best_fit
 from brainseg.anatomy.head_finder import find_head
 from brainseg.anatomy.regions import Anatomy
-from brainseg.anatomy.rigid import Registration
+from brainseg.anatomy.rigid import Fixed, Registration
 from brainseg.core.errors import CannotJudgeError
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import image_of, in_lps_order, index_to_patient, shrunk_for
@@ -33,10 +33,12 @@ def register_to(
     """From the MR's points to the other image's. Anything short of a clear match is refused."""
     mr, other = in_lps_order(mr), _as_mr(in_lps_order(other))
     by_anatomy = find_head(other, run, title).pose @ np.linalg.inv(anatomy.pose)
-    fit, sharpness = best_fit(Registration(mr, other, anatomy.intracranial), by_anatomy)
+    fit, sharpness = best_fit(Registration(Fixed(mr, anatomy.intracranial), other), by_anatomy)
     if sharpness < GOOD_SHARPNESS:
         # A CT shows little brain, so the skull's edge can drown what tells one head from another.
-        deep = Registration(mr, other, sitk.BinaryErode(anatomy.intracranial > 0.5, [3, 3, 3]))
+        deep = Registration(
+            Fixed(mr, sitk.BinaryErode(anatomy.intracranial > 0.5, [3, 3, 3])), other
+        )
         sharpness = deep.sharpness(deep.measure(fit.to_moving))
     if sharpness < GOOD_SHARPNESS or fit.overlap < LEAST_OVERLAP:
         raise CannotJudgeError(

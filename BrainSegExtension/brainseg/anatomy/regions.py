@@ -1,6 +1,6 @@
 """Where a head lies in an image, and its coarse regions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from brainseg.anatomy.atlas import Region
 from brainseg.anatomy.lobes import place_at, side_at
 from brainseg.core import geometry
 from brainseg.core.geometry import Matrix, Vector
-from brainseg.core.grids import Grid, image_of
+from brainseg.core.grids import Grid, image_of, values_on
 
 _VAULT_FROM_MM = 35
 
@@ -35,9 +35,12 @@ class Anatomy:
             linear / np.cbrt(np.linalg.det(linear)), self.atlas_to_patient[:3, 3]
         )
 
-    def moved(self, motion: Matrix) -> "Anatomy":
-        grid = Grid(self.grid.size, motion @ self.grid.to_patient)
-        return replace(self, atlas_to_patient=motion @ self.atlas_to_patient, grid=grid)
+    def as_shown_by(self, image: sitk.Image) -> "Anatomy":
+        """The same head, with the values of another image that is aligned with it."""
+        values = values_on(image, self.grid)
+        seen = ~np.isnan(values)
+        air = float(np.quantile(values[seen][::3], 0.005))
+        return Anatomy(self.atlas_to_patient, self.grid, self.regions * seen, values, air)
 
     def side_of(self, point: Vector) -> str:
         return side_at(self.atlas_to_patient, point)

@@ -1,11 +1,12 @@
 """The `brainseg` command. Heavy modules load only inside the command that needs them."""
 
 import argparse
-import gc
 import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import brainseg
@@ -14,20 +15,23 @@ from brainseg.cli.arguments import clear_progress
 from brainseg.core.errors import BrainSegError, DoubtfulPatientError, explain
 from brainseg.core.names import printable
 from brainseg.core.native_output import native_output_logged
+from brainseg.core.own_process import tune_process
 from brainseg.core.version import VERSION
 from brainseg.io.archives import opening_archives
 
 
 def run() -> NoReturn:
-    # Collecting garbage while torch is imported, and again at exit, would take a fifth of a run.
-    gc.set_threshold(500_000)
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     # ITK's own complaints would bury the one message that explains.
     with native_output_logged():
         status = main()
-    gc.freeze()
-    sys.exit(status)
+    # Everything is written and closed. Taking torch apart would cost another tenth of a second.
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

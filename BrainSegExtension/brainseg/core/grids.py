@@ -151,3 +151,8 @@ def cropped_to_reference(
             image_of(values, grid.to_patient), reference.around(corners, margin=3)
         )
     return moved
+
+
+def moved(image: sitk.Image, to_moving: Matrix) -> sitk.Image:
+    """The same voxels, placed over the fixed image. Nothing is resampled."""
+    return placed(sitk.Image(image), np.linalg.inv(to_moving) @ index_to_patient(image))

@@ -12,20 +12,30 @@ _PINHOLE_MM2 = 12.0
 _FEWEST_VOXELS = 4
 
 
-def _part_sizes(mask: Mask, diagonals_join: bool) -> np.ndarray:
-    """For each voxel, the size of the connected part that holds it. It is 0 outside the mask."""
+def _parts(mask: Mask, diagonals_join: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The numbered connected parts, and each number's size. That of the background is 0."""
     image = sitk.GetImageFromArray(np.ascontiguousarray(mask).view(np.uint8))
     labels = sitk.GetArrayFromImage(sitk.ConnectedComponent(image, diagonals_join))
-    sizes = np.bincount(labels.ravel()).astype(np.int32)
-    sizes[0] = 0
-    return np.asarray(sizes[labels])
+    # Nearly all voxels have the first two numbers, and counting them one by one is slow.
+    sizes = np.bincount(labels[labels > 1].astype(np.intp), minlength=2)
+    sizes[1] = np.count_nonzero(labels == 1)
+    return labels, sizes
+
+
+def _where(labels: np.ndarray, wanted: Mask) -> Mask:
+    """`wanted` has an entry for each number."""
+    found, others = (labels == 1) & wanted[1], labels > 1
+    found[others] = wanted[labels[others]]
+    return np.asarray(found)
 
 
 def _pinholes(inside: Mask, axis: int, largest_pixels: float) -> Mask:
     """In each plane across `axis`. Laid end to end, all planes are labelled in one call."""
     planes = np.pad(np.moveaxis(~inside, axis, 0), ((0, 0), (1, 1), (1, 1)), constant_values=True)
-    sizes = _part_sizes(planes.reshape(-1, planes.shape[2]), False).reshape(planes.shape)
-    holes = (sizes > 0) & (sizes <= largest_pixels) & (sizes != sizes[0, 0, 0])
+    labels, sizes = _parts(planes.reshape(-1, planes.shape[2]), False)
+    small = sizes <= largest_pixels
+    small[labels[0, 0]] = False
+    holes = _where(labels, small).reshape(planes.shape)
     return np.moveaxis(holes[:, 1:-1, 1:-1], 0, axis)
 
 
@@ -35,14 +45,14 @@ def without_pinholes(
     """Fills the small holes of each plane across these axes of the (z, y, x) array."""
     box, spacing = cropped(mask), np.array(mask.GetSpacing()[::-1])
     inside = sitk.GetArrayFromImage(box) != 0
-    while True:  # filling a hole in one plane can close one in another
-        holes = np.any(
-            [_pinholes(inside, n, max(1, largest_mm2 * spacing[n] / spacing.prod())) for n in axes],
-            0,
-        )
-        inside |= holes
-        if len(axes) == 1 or not holes.any():
-            return pasted(image_of(inside.view(np.uint8), Grid.of(box).to_patient), Grid.of(mask))
+    unchecked = list(axes)
+    while unchecked:
+        axis = unchecked.pop(0)
+        holes = _pinholes(inside, axis, max(1, largest_mm2 * spacing[axis] / spacing.prod()))
+        if holes.any():  # filling a hole in one plane can close one in another
+            inside |= holes
+            unchecked += [other for other in axes if other not in (axis, *unchecked)]
+    return pasted(image_of(inside.view(np.uint8), Grid.of(box).to_patient), Grid.of(mask))
 
 
 def without_islands(mask: sitk.Image, largest_mm2: float) -> sitk.Image:
@@ -56,8 +66,10 @@ def without_islands(mask: sitk.Image, largest_mm2: float) -> sitk.Image:
 
 def without_specks(mask: sitk.Image, smallest_cm3: float) -> sitk.Image:
     box = cropped(mask)
-    sizes = _part_sizes(sitk.GetArrayViewFromImage(box) != 0, True)
-    kept = sizes >= max(_FEWEST_VOXELS, 1000 * smallest_cm3 / np.prod(mask.GetSpacing()))
+    labels, sizes = _parts(sitk.GetArrayViewFromImage(box) != 0, True)
+    kept = _where(
+        labels, sizes >= max(_FEWEST_VOXELS, 1000 * smallest_cm3 / np.prod(mask.GetSpacing()))
+    )
     return pasted(image_of(kept.view(np.uint8), Grid.of(box).to_patient), Grid.of(mask))
 
 
@@ -74,9 +86,10 @@ def tidied(
     if hollow is None or hollow not in masks:
         return {key: tidy(mask) for key, mask in masks.items()}
     cavity, done = tidy(masks[hollow]), {}
+    overlaps = volume_cm3(cavity) > 0
     for key in masks.keys() - {hollow}:
-        done[key] = tidy(masks[key] > cavity if key in solid else masks[key])
-    for key in done.keys() & set(solid):
+        done[key] = tidy(masks[key] > cavity if overlaps and key in solid else masks[key])
+    for key in done.keys() & set(solid) if overlaps else ():
         cavity = cavity > done[key]
     done[hollow] = without_specks(cavity, smallest_cm3)
     return {key: done[key] for key in masks}

@@ -31,7 +31,7 @@ def held_folder(home: Path, prefix: str, mode: int = 0o777) -> Iterator[Path]:
     """A new folder, which is locked so that another run can tell that this one is alive."""
     remove_abandoned(home, prefix)
     with ExitStack() as stack:
-        stack.enter_context(_stopping_cleanly())
+        stack.enter_context(stopping_cleanly())
         while True:
             folder = home / f"{prefix}{secrets.token_hex(4)}"
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -70,7 +70,7 @@ def _locked(folder: Path) -> Iterator[bool | None]:
 
 
 @contextmanager
-def _stopping_cleanly() -> Iterator[None]:
+def stopping_cleanly() -> Iterator[None]:
     """By default these signals end Python at once. A program's own handler is left in place."""
 
     def stop(number: int, _frame: object) -> None:

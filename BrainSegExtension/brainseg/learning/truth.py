@@ -11,11 +11,10 @@ import SimpleITK as sitk
 from brainseg.anatomy.head_finder import find_head
 from brainseg.anatomy.other_image import register_to
 from brainseg.anatomy.regions import Anatomy
-from brainseg.anatomy.rigid import moved
 from brainseg.core import geometry
 from brainseg.core.errors import BrainSegError
 from brainseg.core.geometry import Matrix
-from brainseg.core.grids import Grid, image_of
+from brainseg.core.grids import Grid, image_of, moved
 from brainseg.core.masks import cropped, mask_on, volume_cm3
 from brainseg.core.sequences import title_of
 from brainseg.core.structures import structure_for

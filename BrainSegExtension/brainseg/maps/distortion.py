@@ -74,21 +74,19 @@ def against_anatomy(
             weights = counted * _robust(residual, where)
             if field.step(residual, gradient[axis], gradient, weights, stiffness) < _SETTLED_MM:
                 break
-    return _settled(field, p, inside)
+    return _settled(field, skull > 0.9)
 
 
-def _settled(field: Field, p: sitk.Image, inside: sitk.Image) -> tuple[Tensor, float] | None:
+def _settled(field: Field, brain: Tensor) -> tuple[Tensor, float] | None:
     """As for any sequence, a rigid correction that is too small to be sure of is not applied."""
-    grid, indices = Grid.of(p), field.on_grid()
-    own = grid_points(indices.shape[1:], np.eye(4), indices.device)
-    brain = torch.from_numpy(values_on(inside, grid) > 0.9)
-    shifts = (indices - own)[:, brain] * torch.tensor(grid.spacing)[:, None]
+    shifts = field.shifts_mm()[:, brain]
     along, others = shifts[field.axis].abs().numpy(), [n for n in range(3) if n != field.axis]
     peak = float(np.quantile(along, 0.995))
     if along.mean() < _LEAST_MEAN_MM and peak < _LEAST_PEAK_MM:
         return None
-    if shifts[others].norm(dim=0).mean() < ALREADY_ALIGNED_MM:
-        indices[others] = own[others]
+    indices = field.on_grid()
+    if shifts[others].square().sum(0).sqrt().mean() < ALREADY_ALIGNED_MM:
+        indices[others] = grid_points(indices.shape[1:], np.eye(4), indices.device)[others]
     return indices, peak
 
 

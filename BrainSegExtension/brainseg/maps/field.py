@@ -1,8 +1,5 @@
 """A smooth displacement along one voxel axis, with a small rigid motion, fitted step by step."""
 
-from functools import reduce
-from itertools import combinations_with_replacement
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -47,9 +44,13 @@ class Field:
     def _rigid_modes(self, indices: Tensor) -> Tensor:
         """Millimetres for three turns, and for the two shifts that the field cannot make."""
         lever = (indices - self._centre) * self._spacing / 50
-        units = torch.eye(3).view(3, 3, 1, 1, 1).expand(3, *lever.shape)
-        turns = [torch.linalg.cross(unit, lever, dim=0) for unit in units]
-        return torch.stack([*turns, *(units[n] for n in range(3) if n != self.axis)])
+        modes = torch.zeros(5, *lever.shape)
+        for turn in range(3):
+            second, third = (turn + 1) % 3, (turn + 2) % 3
+            modes[turn, second], modes[turn, third] = -lever[third], lever[second]
+        for number, axis in enumerate(n for n in range(3) if n != self.axis):
+            modes[3 + number, axis] = 1
+        return modes
 
     def _roughness_matrix(self) -> Tensor:
         """The squared slopes and bends of the field, summed over the lattice."""
@@ -58,23 +59,27 @@ class Field:
             derivative = self._bases[axis].diff(order, dim=0) / LATTICE_MM**order
             return derivative.T @ derivative
 
-        def term(orders: np.ndarray) -> Tensor:
-            return reduce(torch.kron, (gram(n, int(orders[n])) for n in (2, 1, 0)))
-
-        slopes = np.eye(3, dtype=int)
-        bends = [_BEND * term(a + b) for a, b in combinations_with_replacement(slopes, 2)]
-        return reduce(torch.add, [*map(term, slopes), *bends])
+        x, y, z = (torch.stack([gram(axis, order) for order in range(3)]) for axis in range(3))
+        orders = torch.arange(3)
+        total = orders[:, None, None] + orders[:, None] + orders
+        across = torch.einsum("kji,jcd,ief->kcedf", (total == 1) + _BEND * (total == 2), y, x)
+        count = self._knots.numel()
+        return torch.einsum("kab,kcedf->acebdf", z, across).reshape(count, count)
 
     @property
     def shift_mm(self) -> Tensor:
         """Along the axis, on the lattice."""
         return _expanded(self._knots, self._bases)
 
-    def indices(self, sign: float = 1, moves: bool = True) -> Tensor:
-        """For each point of the lattice, where it lies in the distorted image."""
+    def shifts_mm(self, sign: float = 1, moves: bool = True) -> Tensor:
+        """Along x, y and z of the lattice, with the rigid motion."""
         shifts = torch.tensordot(self._rigid * moves, self._modes, 1)
         shifts[self.axis] += sign * self.shift_mm
-        return self._indices + shifts / self._spacing
+        return shifts
+
+    def indices(self, sign: float = 1, moves: bool = True) -> Tensor:
+        """For each point of the lattice, where it lies in the distorted image."""
+        return self._indices + self.shifts_mm(sign, moves) / self._spacing
 
     def on_grid(self, moves: bool = True) -> Tensor:
         """The same for each voxel of the image's own grid."""

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import torch
 from numpy.typing import NDArray
 
-from brainseg.anatomy.rigid import Registration
+from brainseg.anatomy.rigid import Fixed, Registration
 from brainseg.core import geometry
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid, image_of
@@ -121,7 +121,7 @@ def _to_shell_mean(
             foreground(first).astype(np.float32),
         )
     )
-    rigid = Registration(fixed, moving, region).refine(np.eye(4)).to_moving
+    rigid = Registration(Fixed(fixed, region), moving).refine(np.eye(4)).to_moving
     return unstretch @ np.linalg.inv(to_mm) @ rigid @ to_mm
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,7 +36,8 @@ _ARCHITECTURES: dict[str, Callable[..., Network]] = {
     "rahmat2020": DeepMedics,
     "wang2023": AttentionUNet,
 }
-_KEPT_LOADED = 6
+_KEPT_LOADED = 10
+_loading = threading.Lock()
 _loaded: dict[str, Model] = {}
 
 
@@ -50,10 +52,11 @@ def load_model(folder: Path, card: ModelCard | None = None) -> Model:
     """The last few stay loaded, so that a batch or a second click does not pay again."""
     card = card or read_card(folder)
     identity = repr([folder.resolve(), card])
-    model = _loaded.pop(identity, None) or _load(folder, card)
-    _loaded[identity] = model
-    if len(_loaded) > _KEPT_LOADED:
-        del _loaded[next(iter(_loaded))]
+    with _loading:
+        model = _loaded.pop(identity, None) or _load(folder, card)
+        _loaded[identity] = model
+        if len(_loaded) > _KEPT_LOADED:
+            del _loaded[next(iter(_loaded))]
     return model
 
 

@@ -17,21 +17,48 @@ def _convolution(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
     ]
 
 
+class _Convolutions(nn.Sequential):
+    """A normalisation with fixed statistics is folded into its kernel, which spares a pass."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        layers = list(self)
+        for convolution, norm in zip(layers[::3], layers[1::3], strict=True):
+            assert isinstance(convolution, nn.Conv3d) and isinstance(norm, nn.BatchNorm3d)
+            if norm.training or norm.running_var is None or norm.running_mean is None:
+                features = norm(convolution(features))
+            else:
+                scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+                kernel = convolution.weight * scale[:, None, None, None, None]
+                bias = norm.bias - norm.running_mean * scale
+                features = nn.functional.conv3d(features, kernel, bias, convolution.stride, 1)
+            features = features.relu_()
+        return features
+
+
+def _enlarged_onto(skip: Tensor, coarse: Tensor) -> Tensor:
+    """Adds each coarse voxel to its eight fine ones, without making an enlarged copy."""
+    batch, channels, depth, height, width = coarse.shape
+    blocks = skip.movedim(1, -1).reshape(batch, depth, 2, height, 2, width, 2 * channels)
+    pairs = coarse.movedim(1, -1).repeat(1, 1, 1, 1, 2)[:, :, None, :, None]
+    summed = blocks + pairs if torch.is_grad_enabled() else blocks.add_(pairs)
+    return summed.reshape(batch, 2 * depth, 2 * height, 2 * width, channels).movedim(-1, 1)
+
+
 class UNet(Network):
     """Skips are added rather than concatenated, and the costly top level is kept shallow."""
 
     def __init__(self, inputs: int, outputs: int, widths: Sequence[int]) -> None:
         super().__init__()
         self.size_multiple = 2 ** (len(widths) - 1)
-        self.stem = nn.Sequential(*_convolution(inputs, widths[0]))
+        self.stem = _Convolutions(*_convolution(inputs, widths[0]))
         levels = list(pairwise(widths))
         self.down = nn.ModuleList(
-            nn.Sequential(*_convolution(fine, coarse, 2), *_convolution(coarse, coarse))
+            _Convolutions(*_convolution(fine, coarse, 2), *_convolution(coarse, coarse))
             for fine, coarse in levels
         )
         self.narrow = nn.ModuleList(nn.Conv3d(coarse, fine, 1) for fine, coarse in levels[::-1])
         self.up = nn.ModuleList(
-            nn.Sequential(*_convolution(fine, fine)) for fine, _ in levels[::-1]
+            _Convolutions(*_convolution(fine, fine)) for fine, _ in levels[::-1]
         )
         self.head = nn.Conv3d(widths[0], outputs, 1)
 
@@ -42,7 +69,6 @@ class UNet(Network):
             skips.append(features)
             features = down(features)
         for narrow, up in zip(self.narrow, self.up, strict=True):
-            enlarged = nn.functional.interpolate(narrow(features), scale_factor=2.0)
-            features = up(enlarged + skips.pop())
+            features = up(_enlarged_onto(skips.pop(), narrow(features)))
         logits: Tensor = self.head(features)
         return logits

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from brainseg.core import geometry
+from brainseg.core.checksums import box_around
 from brainseg.core.errors import BrainSegError
 from brainseg.core.findings import Point
 from brainseg.core.grids import Grid, resample
@@ -54,15 +56,18 @@ def three_planes(
     window: tuple[float, float] | None = None,
 ) -> Markup:
     """A row for each caption, along the patient's axes. Two images in one make a chessboard."""
-    figures: dict[str, list[Markup]] = {caption: [] for caption in rows}
-    for plane in _PLANES:
+
+    def column(plane: str) -> list[Markup]:
         grid = _grid(plane, centre, width_mm, pixels)
         paths = "".join(_paths(outline, grid) for outline in outlines)
-        for caption, images in rows.items():
-            figures[caption].append(
-                _figure(plane, grid, images, paths, f"{caption}, {plane}", window)
-            )
-    return joined(tag("div", *row, style_class="views") for row in figures.values())
+        return [
+            _figure(plane, grid, images, paths, f"{caption}, {plane}", window)
+            for caption, images in rows.items()
+        ]
+
+    with ThreadPoolExecutor(len(_PLANES)) as pool:
+        columns = list(pool.map(column, _PLANES))
+    return joined(tag("div", *row, style_class="views") for row in zip(*columns, strict=True))
 
 
 def axial_plane(
@@ -111,7 +116,10 @@ def _figure(
 
 def _paths(outline: Outline, grid: Grid) -> str:
     def traced(inside: NDArray[np.bool_]) -> str:
-        loops = (loop.tolist() for loop in trace_loops(inside))
+        box = box_around(inside[None])[1:]
+        loops = (
+            (loop + (box[1].start, box[0].start)).tolist() for loop in trace_loops(inside[box])
+        )
         return "".join("M" + " ".join(f"{x},{y}" for x, y in loop) + "Z" for loop in loops)
 
     colour, shading = f"rgb{tuple(map(int, outline.colour))}", ""

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 
-from brainseg.anatomy.rigid import moved
 from brainseg.core import geometry
 from brainseg.core.extras import PLANNING
 from brainseg.core.geometry import Matrix
+from brainseg.core.grids import moved
 from brainseg.core.lesion_text import LINE_TITLES, measures_in_words
 from brainseg.core.record import NOTICE, Lesion
 from brainseg.core.sequences import PERCENT_WINDOW, title_of

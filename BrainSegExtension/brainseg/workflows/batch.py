@@ -1,6 +1,10 @@
 """Segment a cohort. A bad case is reported, and the rest go on."""
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +18,7 @@ from brainseg.io.archives import opening_archives
 from brainseg.io.atomic import replacing
 from brainseg.io.output_folder import claim_run_folder
 from brainseg.io.result_folder import is_result_folder, read_record
+from brainseg.io.scratch import stopping_cleanly
 from brainseg.io.tables import write_csv
 from brainseg.tasks.model_choice import card_for, model_folder, model_for
 from brainseg.tasks.registry import get_task
@@ -89,7 +94,7 @@ def segment_cohort(
     folder = model_folder(declared, model)
     card_for(declared, folder)
     cohort = find_cohort(declared, data, picks, with_contours=False)
-    choose_device(device)
+    is_on_cpu = choose_device(device).type == "cpu"
     card = model_for(declared, folder).card
     settings = (
         task,
@@ -100,6 +105,7 @@ def segment_cohort(
         load_site().styles,
         load_site().prv_margins_mm,
         load_site().series,
+        load_site().thresholds,
         VERSION,
     )
     table = f"batch-{number}-of-{shards}.csv" if shards > 1 else "batch.csv"
@@ -137,9 +143,12 @@ def segment_cohort(
         report(outcome)
     folders = result_folders(cohort.cases, out)
     try:
-        for case in sorted(cohort.cases, key=lambda case: case.name)[number - 1 :: shards]:
-            outcomes.append(attempt(case, folders[case.name]))
-            report(outcomes[-1])
+        cases = sorted(cohort.cases, key=lambda case: case.name)[number - 1 :: shards]
+        with _side_by_side(2 if is_on_cpu and card.kind == "unet" else 1) as pool:
+            jobs = [pool.submit(copy_context().run, attempt, c, folders[c.name]) for c in cases]
+            for job in jobs:
+                outcomes.append(job.result())
+                report(outcomes[-1])
     finally:
         keys = dict.fromkeys(key for outcome in outcomes for key in outcome.volumes_cm3)
         write_csv(
@@ -148,3 +157,16 @@ def segment_cohort(
             ([o.case, o.status, *map(o.volumes_cm3.get, keys), o.message] for o in outcomes),
         )
     return outcomes
+
+
+@contextmanager
+def _side_by_side(count: int) -> Iterator[ThreadPoolExecutor]:
+    """One case is read or written while the other is in a network. A stop lets both finish."""
+    pool = ThreadPoolExecutor(count)
+    with warnings.catch_warnings(), stopping_cleanly():
+        # The threads restore each other's filters, and pydicom's warnings may quote a name.
+        warnings.filterwarnings("ignore", module="pydicom")
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)

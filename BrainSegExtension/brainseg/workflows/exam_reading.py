@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import SimpleITK as sitk
 
-from brainseg.anatomy.alignment import align_sequences
+from brainseg.anatomy.regions import Anatomy
 from brainseg.core.errors import BrainSegError
 from brainseg.core.extras import PLANNING, Extras
 from brainseg.core.findings import Finding
@@ -123,6 +123,7 @@ def aligned_exam(
     task: Task, scans: dict[str, Scan], card: ModelCard | None, run: "Runner", steps: Steps
 ) -> tuple[AlignedExam, list[Finding]]:
     """Find the head in each image that the task or a model uses, and bring them together."""
+    from brainseg.anatomy.alignment import align_sequences
     from brainseg.anatomy.head_finder import find_head
 
     model_inputs = card.inputs if card else []
@@ -137,16 +138,25 @@ def aligned_exam(
         }
         leaders = {name: _leader_among(name, scans) for name in images}
         known = {n: scan.head for n, scan in scans.items() if isinstance(scan, ScanWithHead)}
-        found = (name for name in images if leaders[name] == name != "rcbv")
-        heads = {n: known.get(n) or find_head(images[n], run, title_of(n)) for n in found}
-        if leaders.get("rcbv") == "rcbv":  # too unlike anatomy for that, so its header must do
-            heads["rcbv"] = heads[reference]
+        head = known.get(reference) or find_head(images[reference], run, title_of(reference))
+
+    def head_in(name: str) -> Anatomy:
+        """An rCBV map is too unlike anatomy for that, so its header must do."""
+        return (
+            head
+            if name == "rcbv"
+            else known.get(name) or find_head(images[name], run, title_of(name))
+        )
+
+    heads = {reference: head}
     findings: list[Finding] = []
     if len(images) > 1:
         with steps.step("register", 0.45, "Aligning the sequences"):
             # Doubt about a sequence that was only found in the exam must not stop the run.
             spare = known.keys() - {*task.required, *needed}
-            images, heads, findings = align_sequences(images, heads, leaders, reference, spare)
+            images, heads, findings = align_sequences(
+                images, head, head_in, leaders, reference, spare
+            )
     if "p" in images:
         from brainseg.workflows.undistorting import undistorted
 

@@ -5,11 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from brainseg.anatomy.lesions import describe
 from brainseg.core.clicks import Click
 from brainseg.core.extras import PLANNING, Extras
 from brainseg.core.findings import Finding
-from brainseg.core.masks import cropped, pasted
+from brainseg.core.grids import Grid
+from brainseg.core.masks import cropped, pasted, volume_cm3
 from brainseg.core.progress import ProgressCallback, Steps
 from brainseg.core.settings import load_site
 from brainseg.core.sources import StrPath
@@ -117,7 +120,7 @@ def segment_request(
         with steps.step("predict", 0.55, "Contouring"):
             prediction = task.predict(exam, loaded, run)
         with steps.step("structures", 0.75, "Measuring"):
-            result = measured_result(task, scans, exam, prediction, loaded.card, findings)
+            result = _measured(task, scans, exam, prediction, loaded.card, findings)
         if not clicks:
             return result
         with steps.step("clicks", 0.75, "Following the clicks"):
@@ -173,7 +176,7 @@ def correct(
     )
 
 
-def measured_result(
+def _measured(
     task: Task,
     scans: dict[str, Scan],
     exam: AlignedExam,
@@ -185,9 +188,15 @@ def measured_result(
 
     structures = task.structures_for(prediction.probabilities, prediction.by_rule)
     probabilities, lesions, findings = prediction.probabilities, {}, findings + prediction.findings
-    masks = {s.key: pasted(cropped(probabilities[s.key] > 0.5), exam.grid) for s in structures}
+    boxes = {s.key: cropped(probabilities[s.key] > 0.5) for s in structures}
+    corners = [Grid.of(box).corners for box in boxes.values() if volume_cm3(box)]
+    part = exam.grid.around(np.concatenate(corners or [exam.grid.corners]))
+    masks = {
+        key: pasted(box, part) if volume_cm3(box) else part.blank() for key, box in boxes.items()
+    }
     if card.kind == "unet":  # a published method's output is taken as it is
         masks = tidied(masks, task.smallest_lesion_cm3, task.hollow, task.nested)
+    masks = {key: pasted(mask, exam.grid) for key, mask in masks.items()}
     for structure in structures:
         key = structure.key
         lesions[key], noted = describe(structure, masks[key], probabilities[key], exam.anatomy)

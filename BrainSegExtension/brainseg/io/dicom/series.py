@@ -114,7 +114,9 @@ class DicomSeries:
         stack, decode, volume = self.stack, lru_cache(1)(stored_values), None
         padding = np.zeros(self.size[::-1], bool) if self._padding_values else None
         for index, item in enumerate(self.slices):
-            values = decode(item.path)[(item.frame_number or 1) - 1]
+            values = item.plain.read(item.path) if item.plain else None
+            if values is None:
+                values = decode(item.path)[(item.frame_number or 1) - 1]
             if padding is not None:
                 padding[index] = _is_padding(values, self._padding_values)
             if item.rescale != (1, 0):

@@ -8,6 +8,7 @@ import numpy as np
 from pydicom import Dataset
 
 from brainseg.core.geometry import Matrix
+from brainseg.io.dicom.plain_pixels import PlainPixels
 from brainseg.io.dicom.values import number_in, numbers_in, words_in
 
 _UNITED_IMAGING_TILES = 0x00651051
@@ -36,6 +37,7 @@ class Slice:
     rescale: tuple[float, float]
     instance_number: int
     variant: Variant
+    plain: PlainPixels | None = None
 
 
 def is_mosaic(header: Dataset) -> bool:
@@ -80,6 +82,7 @@ def slices_of(path: Path, header: Dataset) -> Iterator[Slice]:
                 (next(filter(None, slope), 1.0), next(iter(intercept), 0.0)),
                 int(number_in(header, "InstanceNumber") or 0),
                 _variant(header, frame),
+                PlainPixels.of(header),
             )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from brainseg.anatomy.atlas import Region
-from brainseg.anatomy.rigid import Registration
+from brainseg.anatomy.rigid import Fixed, Registration
 from brainseg.core.errors import CannotJudgeError
 from brainseg.core.findings import Finding
 from brainseg.core.geometry import Matrix
@@ -106,6 +106,6 @@ def mirror_of(exam: AlignedExam) -> Matrix:
     """The anatomy network's mid-plane, refined by matching the T1c to its own mirror image."""
     pose, image = exam.anatomy.pose, exam.images["t1c"]
     rough = pose @ np.diag([-1.0, 1, 1, 1]) @ np.linalg.inv(pose)
-    registration = Registration(image, image, exam.anatomy.intracranial)
+    registration = Registration(Fixed(image, exam.anatomy.intracranial), image)
     refined = registration.refine(rough, roughly=True).to_moving
     return refined if registration.distance_mm(refined, rough) < 10 else rough

@@ -9,11 +9,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
+import torch
 
 from brainseg.core import geometry
+from brainseg.core.checksums import box_around
 from brainseg.core.extras import Thresholds
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid, Mask, Volume, image_of, resample
+from brainseg.core.masks import without_holes
+from brainseg.networks.tensors import blur
 
 _EDGE_SIGMA_MM, _REGION_SIGMA_MM, _WIDE_SIGMA_MM = 2.0, 5.0, 14.0
 _P_REACH_MM, _Q_REACH_MM = 15.0, 10.0
@@ -107,11 +111,6 @@ def _regions(p: Volume, q: Volume, brain: Brain, thresholds: Thresholds) -> dict
     }
 
 
-def _smoothed(values: Volume | Mask, sigma_mm: float, grid: Grid) -> Volume:
-    image = image_of(values.astype(np.float32), grid.to_patient)
-    return sitk.GetArrayFromImage(sitk.SmoothingRecursiveGaussian(image, sigma_mm)).clip(0)
-
-
 def _distance_mm(mask: Mask, grid: Grid) -> Volume:
     image = image_of(mask.astype(np.uint8), grid.to_patient)
     return sitk.GetArrayFromImage(
@@ -122,7 +121,8 @@ def _distance_mm(mask: Mask, grid: Grid) -> Volume:
 def _local_mean(
     values: Volume, where: Mask, sigma_mm: float, fallback: Volume | float, grid: Grid
 ) -> Volume:
-    total, weight = (_smoothed(v, sigma_mm, grid) for v in (np.where(where, values, 0), where))
+    pair = torch.from_numpy(np.stack([np.where(where, values, 0), where], dtype=np.float32))
+    total, weight = blur(pair, [sigma_mm / mm for mm in grid.spacing]).numpy()
     return np.asarray((total + 0.02 * fallback) / (weight + 0.02), np.float32)
 
 
@@ -137,8 +137,10 @@ def _opposite_side(values: Volume, normal: Mask, brain: Brain) -> Volume:
 
 def _hemispheres_of_tumour(brain: Brain) -> Mask:
     """Each hemisphere that holds a real part of the visible tumour."""
-    points = brain.grid.points()
-    left = (points - geometry.apply(brain.mirror, points)) @ brain.grid.to_patient[:3, 0] > 0
+    to_patient = brain.grid.to_patient
+    across = to_patient[:3, 0] @ ((np.eye(4) - brain.mirror) @ to_patient)[:3]
+    z, y, x = np.ix_(*map(np.arange, brain.flair.shape))
+    left = across[0] * x + across[1] * y + across[2] * z + across[3] > 0
     share = left[brain.flair].mean()
     return np.asarray(np.where(left, share > 0.1, share < 0.9))
 
@@ -146,11 +148,10 @@ def _hemispheres_of_tumour(brain: Brain) -> Mask:
 def _grown_from(seed: Mask, abnormal: Mask, allowed: Mask, grid: Grid) -> Mask:
     """The abnormal parts that touch the seed, without thin leaks or enclosed holes."""
     radius = [max(1, round(_THINNEST_MM / 2 / mm)) for mm in grid.spacing]
-    solid = sitk.BinaryMorphologicalOpening(
-        sitk.GetImageFromArray(abnormal.astype(np.uint8)), radius
-    )
-    labels = sitk.GetArrayFromImage(sitk.ConnectedComponent(solid))
-    joined = np.isin(labels, labels[seed & (labels > 0)]).astype(np.uint8)
-    return (
-        sitk.GetArrayFromImage(sitk.BinaryFillhole(sitk.GetImageFromArray(joined))) > 0
-    ) & allowed
+    box, grown = box_around(abnormal), np.zeros_like(seed)
+    padded = sitk.GetImageFromArray(np.pad(abnormal[box], 1).astype(np.uint8))
+    solid = sitk.BinaryMorphologicalOpening(padded, radius)
+    labels = sitk.GetArrayFromImage(sitk.ConnectedComponent(solid))[1:-1, 1:-1, 1:-1]
+    joined = np.isin(labels, labels[seed[box] & (labels > 0)]).astype(np.uint8)
+    grown[box] = sitk.GetArrayFromImage(without_holes(sitk.GetImageFromArray(joined)))
+    return grown & allowed

@@ -16,23 +16,6 @@ _CLICK_REACH_VOXELS = 4.5
 CLICKABLE_KINDS = 4
 
 
-def brain_input(relative_to_brain: Tensor, inside: Tensor, positions: Tensor) -> Tensor:
-    """How each sequence departs from normal brain within the skull, and where each voxel lies.
-
-    Air is 0 and brain is 1 in `relative_to_brain`; NaN, for a sequence that is missing or out of
-    view, becomes "as normal brain". That keeps the statistics of a batch steady.
-    """
-    departure = 2 * (relative_to_brain.clamp(0, 4) - 1).nan_to_num()
-    x, y, z = positions / atlas.POSITION_UNIT_MM
-    context = 0.3 * torch.stack([torch.ones_like(x), x.abs() - 1, y, z - 1])
-    return torch.cat([departure, context]) * inside
-
-
-def operation_input(t1c: Tensor, inside: Tensor, operated: bool) -> Tensor:
-    """The skull and scalp, where a bone flap shows, and whether there was an operation."""
-    return torch.stack([t1c.nan_to_num().clamp(0, 3) * (1 - inside), 0.6 * operated * inside])
-
-
 def click_input(
     structure: int, mask: Tensor, added: Sequence[Vector], removed: Sequence[Vector]
 ) -> Tensor:
@@ -55,7 +38,23 @@ def click_input(
 def glioma_input(
     card: ModelCard, channels: Tensor, inside: Tensor, positions: Tensor, operated: bool = False
 ) -> Tensor:
-    brain = brain_input(channels, inside, positions)
-    if not card.knows_operation:
-        return brain
-    return torch.cat([brain, operation_input(channels[card.inputs.index("t1c")], inside, operated)])
+    """How each sequence departs from normal brain within the skull, and where each voxel lies.
+
+    Air is 0 and brain is 1 in `channels`; NaN, for a sequence that is missing or out of view,
+    becomes "as normal brain". That keeps the statistics of a batch steady. A model that knows of
+    operations also sees the skull and scalp, where a bone flap shows. All is worked out in place,
+    since a whole brain's copies would take as long as the network.
+    """
+    count = len(channels)
+    inputs = channels.new_empty(count + 4 + 2 * card.knows_operation, *inside.shape)
+    torch.clamp(channels, 0, 4, out=inputs[:count]).sub_(1).mul_(2).nan_to_num_()
+    inputs[count] = 0.3
+    x, _, z = torch.mul(positions, 0.3 / atlas.POSITION_UNIT_MM, out=inputs[count + 1 : count + 4])
+    x.abs_().sub_(0.3)
+    z.sub_(0.3)
+    inputs[: count + 4] *= inside
+    if card.knows_operation:
+        t1c = channels[card.inputs.index("t1c")]
+        torch.clamp(t1c, 0, 3, out=inputs[-2]).nan_to_num_().mul_(1 - inside)
+        torch.mul(inside, 0.6 * operated, out=inputs[-1])
+    return inputs

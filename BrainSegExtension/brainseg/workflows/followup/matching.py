@@ -9,12 +9,12 @@ import SimpleITK as sitk
 
 from brainseg.anatomy import atlas
 from brainseg.anatomy.lesions import lesions_of
-from brainseg.anatomy.rigid import moved
 from brainseg.core import geometry
 from brainseg.core.diameters import axial_planes, longest_line
 from brainseg.core.errors import BrainSegError
 from brainseg.core.findings import point_of
 from brainseg.core.geometry import Matrix
+from brainseg.core.grids import moved
 from brainseg.core.masks import cropped, pieces_of, volume_cm3
 from brainseg.core.record import Lesion
 from brainseg.tasks.task import Task

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from brainseg.anatomy.rigid import moved
+from brainseg.core.grids import moved
 from brainseg.core.record import NOTICE
 from brainseg.io.tables import write_csv
 from brainseg.reports.charts import chart
