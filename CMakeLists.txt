@@ -8,7 +8,7 @@ set(EXTENSION_CATEGORY "Radiotherapy")
 set(EXTENSION_CONTRIBUTORS "BrainSeg maintainers")
 set(EXTENSION_DESCRIPTION "Drafts radiotherapy targets on brain MRI and exports them as RTSTRUCT. Research software, not a medical device.")
 set(EXTENSION_ICONURL "https://example.org/SlicerBrainSeg/raw/main/Resources/Icons/BrainSeg.png")
-set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerBrainSeg/raw/main/Resources/Screenshots/schwannoma-views.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerBrainSeg/raw/main/Resources/Screenshots/overview.jpg")
 set(EXTENSION_DEPENDS "PyTorch")
 
 find_package(Slicer REQUIRED)

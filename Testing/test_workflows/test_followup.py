@@ -175,7 +175,7 @@ def test_the_page_leads_with_new_lesions_and_ranos_thresholds(tmp_path):
         exam("2024-06-01", (front, 11), (other, 8), **{"GTV 2": phantoms.ball(image, added, 12)}),
     ]
     course = brainseg.followup("cavity", exams, tmp_path)
-    assert course.summary[0].startswith("First drawn: Gtv_2, left")
+    assert course.summary[0].startswith("First drawn: GTV 2, left")
     assert course.summary[1].startswith("New: Enhancing tumour, right")
     assert [len(row) for row in course.rows] == [6] * 4
     assert min(m.growth_percent_per_year or 0 for m in course.measurements) >= -100

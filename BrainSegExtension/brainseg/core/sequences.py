@@ -16,7 +16,7 @@ MAPS_OF = {"dwi": ("p", "q", "fa", "md", "adc", "s0"), "dsc": ("baseline", "rcbv
 STAND_ALONE = ("adc", "rcbv")
 """Maps that a scanner makes, which can be aligned without their series."""
 REVERSED_B0 = "reversed_b0"
-PERCENT_WINDOW = (50.0, 150.0)
+PERCENT_WINDOW = (0.0, 200.0)
 """How a map of the share of the other side is shown."""
 
 _FLAIR = r"flair|t2f"

@@ -249,7 +249,8 @@ def structure_for(key: str) -> Structure:
         _OTHER_COLOURS[sum(key.encode()) % len(_OTHER_COLOURS)],
     )
     code = Code(_PRIVATE, "other", "Structure named by the user")
-    return Structure(key, name, name, usual_interpreted_type(key), colour, code, role="other")
+    title = re.sub(r"^[GCIP]tv(?![a-z])", lambda word: word[0].upper(), name).replace("_", " ")
+    return Structure(key, title, name, usual_interpreted_type(key), colour, code, role="other")
 
 
 def as_exported(structures: Collection[Structure]) -> list[Structure]:

@@ -133,7 +133,7 @@ def _evidence_pictures(result: Result) -> Iterator[Markup]:
     yield tag("h2", "p and q against the other side")
     yield tag(
         "p",
-        "Mid-grey is as the other side. White is 50% above it. Black is 50% below, or not judged.",
+        "Mid-grey is as the other side, and white is twice that. Black was not judged.",
     )
     for structure in (s for s in result.structures if s.by_rule):
         name, outlines = (
