@@ -118,7 +118,7 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
         check=True,
     )
     shutil.rmtree(source)
-    assert len(list(tmp_path.glob("site/brainseg/models/*/weights.safetensors"))) == 5
+    assert len(list(tmp_path.glob("site/brainseg/models/*/weights.safetensors"))) == 8
     code = "import brainseg.cli as c; print(c.__file__); c.main(['demo', '--out', 'demo'])"
     said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path / "site", text=True)
     assert said.startswith(str(tmp_path)) and (tmp_path / "site/demo/rtstruct.dcm").exists()

@@ -30,6 +30,11 @@ def _looks_like_t2(head: Anatomy) -> bool:
     return dark > 0.7 and bright > 1.4
 
 
+def fluid_fits(name: str, head: Anatomy) -> bool:
+    """Whether the ventricles are as bright as that sequence has them."""
+    return not (sum(_fluid_range(head)) < 1.9 if name == "t2" else _looks_like_t2(head))
+
+
 def check_t1_weighted(head: Anatomy) -> None:
     brain = head.level(*atlas.BRAIN)
     if not brain > 0 or _looks_like_t2(head) or head.level(Region.CSF) > 0.9 * brain:
@@ -41,7 +46,8 @@ def check_t1_weighted(head: Anatomy) -> None:
 
 def check_t2_weighted(head: Anatomy) -> None:
     brain = head.level(*atlas.BRAIN)
-    if not head.level(Region.CSF, Region.VENTRICLE, quantile=0.85) > 1.4 * brain > 0:
+    dark, bright = (head.level(Region.CSF, Region.VENTRICLE, quantile=q) for q in (0.5, 0.9))
+    if not (bright > 1.15 * brain > 0 and dark > 0.75 * brain):
         raise CannotJudgeError(
             "The image given as T2 is not T2-weighted: its fluid is not brighter than the brain."
         )
@@ -90,10 +96,8 @@ def mistaken_sequences(heads: dict[str, Anatomy], brain: dict[str, Values]) -> d
         likeness = np.corrcoef(brain["t1c"][tissue], brain[name][tissue])[0, 1]
         if likeness > 0.995:
             resembles = "a copy of the T1 with contrast"
-        elif name == "t2" and sum(_fluid_range(heads[name])) < 1.9:
-            resembles = "a T1 or a FLAIR"
-        elif name != "t2" and _looks_like_t2(heads[name]):
-            resembles = "a T2"
+        elif not fluid_fits(name, heads[name]):
+            resembles = "a T1 or a FLAIR" if name == "t2" else "a T2"
         elif name == "t1" and likeness < 0.05:
             resembles = "a FLAIR"
         elif name == "flair" and likeness > 0.7:

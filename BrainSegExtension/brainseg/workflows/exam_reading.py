@@ -125,6 +125,7 @@ def aligned_exam(
     """Find the head in each image that the task or a model uses, and bring them together."""
     from brainseg.anatomy.alignment import align_sequences
     from brainseg.anatomy.head_finder import find_head
+    from brainseg.tasks.contrast import fluid_fits
 
     model_inputs = card.inputs if card else []
     needed = [name for name in model_inputs if card and name not in card.optional_inputs]
@@ -157,6 +158,10 @@ def aligned_exam(
             images, heads, findings = align_sequences(
                 images, head, head_in, leaders, reference, spare
             )
+    for name in (heads.keys() & {"t1", "t2", "flair"}) - {reference}:
+        # A tumour that is dark on the reference can pass for a ventricle there.
+        if not fluid_fits(name, heads[name]):
+            heads[name] = find_head(images[name], run, title_of(name))
     if "p" in images:
         from brainseg.workflows.undistorting import undistorted
 

@@ -27,6 +27,8 @@ _THICKEST_SLICE_MM = 4.0
 _THICK_SLICE_MM = 2.05
 _SMALLEST_CM3, _SMALLEST_MASS_CM3 = 0.01, 0.1
 _CONFIDENT = 0.9
+# On T2, a nerve that is cut at a slant looks like a very small tumour.
+_LEAST_MEAN = {"t1c": 0.0, "t2": 0.76}
 _FURTHEST_FROM_CANAL_MM = 12.0
 _ENHANCING = 1.25
 
@@ -51,7 +53,7 @@ def predict(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Predict
         tumour = images.get("schwannoma", view.grid.blank(sitk.sitkFloat32))
         doubtful: list[Finding] = []
         if "schwannoma" in images and not published:
-            tumour, doubtful = _keep_tumour(tumour, exam, side)
+            tumour, doubtful = _keep_tumour(tumour, exam, side, _LEAST_MEAN[name])
             images["schwannoma"] = tumour
         for key, probability in images.items():
             crops[key] += [_alone(probability)] if volume_cm3(probability > 0.5) else []
@@ -139,7 +141,7 @@ def _is_blanked(exam: AlignedExam, name: str, side: str) -> bool:
 
 
 def _keep_tumour(
-    probability: sitk.Image, exam: AlignedExam, side: str
+    probability: sitk.Image, exam: AlignedExam, side: str, least_mean: float
 ) -> tuple[sitk.Image, list[Finding]]:
     """Drops parts that are tiny, unsure or away from the canal, and points to any worth a look."""
     values, to_patient = sitk.GetArrayFromImage(probability), Grid.of(probability).to_patient
@@ -149,6 +151,7 @@ def _keep_tumour(
         points = geometry.apply(to_patient, np.argwhere(inside)[:, ::-1])
         distance = np.linalg.norm(points[:, None] - canal_line(exam.anatomy, side), axis=2).min()
         near, sure = distance <= _FURTHEST_FROM_CANAL_MM, values[inside].max() > _CONFIDENT
+        sure &= piece.volume_cm3 > _SMALLEST_MASS_CM3 or values[inside].mean() > least_mean
         if piece.volume_cm3 < (_SMALLEST_CM3 if near else _SMALLEST_MASS_CM3) or not (near or sure):
             return False
         if near and sure:
