@@ -76,6 +76,7 @@ def check_private(folder: Path) -> None:
         device="cpu",
         operated=None,
         contrast_confirmed=False,
+        suggested=[],
         files={},
         thresholds=Thresholds(),
         dates_confirmed=False,

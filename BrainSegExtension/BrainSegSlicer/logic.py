@@ -94,6 +94,7 @@ class TaskLogic(ClickLogic):
             device=options.device,
             operated=options.operated,
             contrast_confirmed=options.contrast_confirmed,
+            suggested=[n for n in sent if not self.getParameterNode().GetParameter(f"{n}Choice")],
             files={kind: series_files.paths_of(each) for kind, each in files.items()},
             thresholds=options.thresholds,
             dates_confirmed=options.dates_confirmed,

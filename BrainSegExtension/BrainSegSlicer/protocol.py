@@ -120,6 +120,8 @@ class Segment(Request[Draft]):
     device: str
     operated: bool | None
     contrast_confirmed: bool
+    suggested: list[str]
+    """The sequences that the user did not choose. Doubt about an optional one stops nothing."""
     files: dict[str, list[str]]
     """Inputs that stay on the disk: a series' files, or one folder or file."""
     thresholds: Thresholds

@@ -22,7 +22,7 @@ from brainseg.io.dicom.contour_files import contour_file_at
 from brainseg.io.dicom.folder import find_series
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.identity import drawn_on
-from brainseg.io.scan import Scan, Source, fingerprint, read_series
+from brainseg.io.scan import Scan, Source, fingerprint, read_scans, read_series
 from brainseg.io.scratch import scratch_folder
 from brainseg.io.stored_mask import StoredMask, on_grid_with_record
 from brainseg.io.training_case import write_training_case
@@ -40,6 +40,7 @@ from brainseg.workflows.followup.visits import Exam
 from brainseg.workflows.lesion_measuring import with_lesion_measures
 from brainseg.workflows.new_study import export_new_study
 from brainseg.workflows.segmenting import segment
+from brainseg.workflows.series_choice import WEIGHTING_OF, ChosenScan
 from BrainSegSlicer import protocol
 from BrainSegSlicer.protocol import (
     Draft,
@@ -73,7 +74,10 @@ _DAYS_A_MONTH = 365.25 / 12
 
 
 def _segment(request: protocol.Segment, progress: ProgressCallback) -> Draft:
-    inputs: dict[str, Source] = {**images_from(request.volumes)}
+    images = images_from(request.volumes)
+    inputs: dict[str, Source] = {**images}
+    for name in WEIGHTING_OF.keys() & request.suggested:
+        inputs[name] = ChosenScan(read_scans({name: images[name]}, {})[name].image)
     inputs |= {kind: paths if len(paths) > 1 else paths[0] for kind, paths in request.files.items()}
     extras = Extras(
         contrast_confirmed=request.contrast_confirmed,

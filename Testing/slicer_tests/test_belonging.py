@@ -83,7 +83,7 @@ def test_a_ctv_smaller_than_its_gtv_is_refused_on_either_route(
     for route in ("auto", "slicerrt"):
         panel.logic.setOption("exportRoute", route)
         click(panel, "exportButton")
-        assert "GTV lies outside CTV" in desktop.messages.pop()
+        assert "lies outside CTV" in desktop.messages.pop()
     assert not desktop.folder_answer.exists()
 
 

@@ -18,6 +18,11 @@ from slicer_tests.scene import load, paint_box, put_under, table_text, world_ind
 pytestmark = pytest.mark.slicer
 
 
+def click_markups():
+    nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
+    return [node for node in nodes if not node.IsA("vtkMRMLMarkupsLineNode")]
+
+
 @pytest.fixture
 def place(wait):
     def place_points(panel, *points_lps):
@@ -84,7 +89,7 @@ def test_clicks_are_undone_redone_and_exported(
     assert dice(exported if case == "oblique" else moved(exported, turn, shift), corrected) == 1
 
     panel.exit()
-    assert not slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
+    assert not click_markups()
     assert not (panel.ui.addButton.checked or panel.clicks.shortcuts["A"].enabled)
 
 
@@ -171,7 +176,7 @@ def test_a_click_on_another_image_is_not_followed(
     other = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
     layers.SetBackgroundVolumeID(other.GetID())
     click(panel, "removeButton")
-    (markup,) = slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
+    (markup,) = click_markups()
     assert layers.GetBackgroundVolumeID() == volume.GetID()
     assert markup.GetDisplayNode().GetViewNodeIDs() == (view.GetID(),)
 

@@ -34,7 +34,7 @@ def test_the_stand_ins_reject_what_pythonqt_would(desktop):
 
 def test_inputs_are_suggested_but_never_override_the_user(panel, wait, tmp_path):
     selector = panel.selectors["t1c"]
-    t2 = load(noise(), tmp_path, "5: t2_tse")
+    flair = load(noise(), tmp_path, "5: t2_flair")
     wait(lambda: True)
     assert not panel.ui.segmentButton.enabled
     assert "T1 with contrast" in panel.ui.reasonLabel.text
@@ -43,7 +43,7 @@ def test_inputs_are_suggested_but_never_override_the_user(panel, wait, tmp_path)
     t1c = load(noise(), tmp_path, "7: T1 MPRAGE +C")
     wait(lambda: selector.currentNode() is t1c)
     assert panel.ui.segmentButton.enabled
-    for choice in (t2, None):
+    for choice in (flair, None):
         selector.setCurrentNode(choice)
         load(noise(), tmp_path, "T1 post")
         wait(lambda: True)

@@ -138,7 +138,7 @@ def test_progress_is_reported_and_raising_cancels(tmp_path, sample):
     ("options", "cause"),
     [
         ([], "Missing input: T1 with contrast"),
-        (["--t1c", "a", "--input", "t2=b"], "does not use t2"),
+        (["--t1c", "a", "--input", "flair=b"], "does not use flair"),
         (["--t1c", "a", "--input", "T1C=b"], "twice"),
     ],
 )

@@ -87,7 +87,7 @@ def test_batch_goes_on_past_a_bad_case_resumes_and_shards(cohort, tmp_path, monk
     )
     assert [main([*command, "--shard", shard]) for shard in ("1/2", "2/2")] == [1, 0]
     assert "1 of 3 cases failed" in capsys.readouterr().err
-    assert len(loads) == 2 and len(list(tmp_path.glob("*/result.json"))) == 4
+    assert len(loads) == 3 and len(list(tmp_path.glob("*/result.json"))) == 4
     (cohort / "b/t1c.nii.gz").touch()
     assert main(command) == 1
     statuses = {row["case"]: row["status"] for row in rows(tmp_path / "batch.csv")}

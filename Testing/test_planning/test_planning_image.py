@@ -178,7 +178,7 @@ def test_highdicom_reads_the_seg_back_identical(oblique):
     seg, series = highdicom.seg.segread(out / "seg.dcm"), read_series(exam)
     uids = [each.sop_instance_uid for each in series.slices]
     read = seg.get_pixels_by_source_instance(uids, assert_missing_frames_are_empty=True)
-    assert [s.SegmentLabel for s in seg.SegmentSequence] == ["GTVp^Schwannoma", "Brainstem"]
+    assert [s.SegmentLabel for s in seg.SegmentSequence[:2]] == ["GTVp^Schwannoma", "Brainstem"]
     for layer, key in enumerate(("schwannoma", "brainstem")):
         assert np.array_equal(
             read[..., layer], sitk.GetArrayFromImage(sitk.ReadImage(out / f"masks/{key}.nii.gz"))

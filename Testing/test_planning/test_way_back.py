@@ -82,7 +82,9 @@ def test_edits_on_the_planning_image_keep_their_detail(sample, sample_dicom, tmp
         "vs", sample_dicom, back, extras=Extras(planning_image=planning, ptv_margin_mm=1)
     )
     drawn = sitk.ReadImage(brainseg.import_rtstruct(planning, back, tmp_path / "masks")[0][1])
-    assert all(same_voxels(drawn, result.planning.masks[key]) for key in ("schwannoma", "gtv"))
+    assert same_voxels(drawn, result.planning.masks["schwannoma"])
+    gtv = result.planning.masks["gtv"]  # which has any pinhole filled
+    assert holds(gtv, drawn) and dice(drawn, gtv) > 0.999
     assert holds(result.planning.masks["ptv"], drawn)
     on_mr = phantoms.centroid(result.masks["schwannoma"]).tolist()
     assert np.linalg.norm(motion.TransformPoint(on_mr) - phantoms.centroid(drawn)) < 0.6

@@ -42,9 +42,10 @@ def cavity_truth(data):
 
 
 def aligned(images):
-    run = Runner(torch.device("cpu"))
-    heads = {name: find_head(image, run, name) for name, image in images.items()}
-    return align_sequences(images, heads, "t1c")[0]
+    def head_in(name):
+        return find_head(images[name], Runner(torch.device("cpu")), name)
+
+    return align_sequences(images, head_in("t1c"), head_in, {n: n for n in images}, "t1c")[0]
 
 
 def test_a_real_cavity_with_four_sequences(operated_result, cavity_truth):

@@ -83,7 +83,7 @@ def test_the_result_depends_on_neither_axis_order_nor_format(task, tmp_path):
         assert lesions[0]["side"] == expected.lesions[key][0].side
 
 
-def test_the_choice_from_an_exam_folder_is_shown_asked_for_or_overruled(tmp_path, capsys):
+def test_the_choice_from_an_exam_folder_is_shown_or_overruled(tmp_path, capsys):
     images, exam = samples(TASKS["gbm-dti"]), tmp_path / "exam"
     for number, (name, title) in enumerate(
         [("t1c", "T1 +C"), ("flair", "FLAIR ax"), ("flair", "FLAIR cor")], 1
@@ -93,13 +93,11 @@ def test_the_choice_from_an_exam_folder_is_shown_asked_for_or_overruled(tmp_path
             series, lambda dataset, _, number=number: setattr(dataset, "SeriesNumber", number)
         )
     segment = ["segment", "cavity", "--exam", str(exam), "--out", str(tmp_path / "out")]
-    assert main(segment) == 0  # the FLAIR is optional here, and GBM-DTI needs it
-    assert "FLAIR: series" in capsys.readouterr().out
-    assert main(["segment", "gbm-dti", *segment[2:]]) == 1
-    assert '2 "FLAIR ax"; 3 "FLAIR cor"' in capsys.readouterr().err
-    for choice in (["--series", "flair=3"], ["--flair", str(exam / "3")]):
+    assert main(segment) == 0
+    assert "FLAIR: series 3" in capsys.readouterr().out
+    for choice in (["--series", "flair=2"], ["--flair", str(exam / "2")]):
         assert main([*segment, *choice]) == 0
-        assert 'FLAIR: series 3 "FLAIR cor"' in capsys.readouterr().out
+        assert 'FLAIR: series 2 "FLAIR ax"' in capsys.readouterr().out
     assert main([*segment, "--series", "flair=9"]) == 1
 
 

@@ -13,6 +13,7 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 import slicerio
+from scipy import ndimage
 
 import brainseg
 import phantoms
@@ -306,7 +307,8 @@ def test_any_order_of_steps_exports_right_targets_or_is_refused(
                 sitk.ReadImage({n.lower(): f for n, f in back}[k]) for k in ("gtv", "ctv", "ptv")
             )
             tumour = standing["cavity"] | standing["core"] | standing["enhancing"]
-            assert holds(gtv, tumour) and holds(sitk.BinaryFillhole(tumour), gtv)
+            planes = map(ndimage.binary_fill_holes, sitk.GetArrayFromImage(tumour))
+            assert holds(gtv, tumour) and holds(like(tumour, np.uint8([*planes])), gtv)
             assert holds(ctv, gtv) and holds(ptv, ctv)
             exported += 1
     assert exported

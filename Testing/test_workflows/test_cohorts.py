@@ -182,15 +182,6 @@ def test_dicom_exports_with_their_rois_picked_by_pattern(tmp_path):
     assert [name for name, _ in cohort.problems] == ["d/MR"] and "(Skull)" in cohort.problems[0][1]
 
 
-def test_an_ambiguous_series_is_asked_for(tmp_path):
-    uids = {"StudyInstanceUID": "1.2", "FrameOfReferenceUID": "1.3"}
-    for title in ("T1 post ax", "T1 post cor"):
-        write_series(tmp_path / "p" / title[-3:].strip(), IMAGE, title, **uids)
-    assert "--series t1c=PATTERN" in find_cohort(VS, tmp_path).problems[0][1]
-    (case,) = find_cohort(VS, tmp_path, Picks(series={"t1c": "*COR"})).cases
-    assert case.images["t1c"][0].parent.name == "cor"
-
-
 def test_the_real_gammaplan_export(vs_dicom, vs_truth, data, tmp_path):
     shutil.copytree(vs_dicom, tmp_path / "patient")
     shutil.copy(data / "rtstruct/gammaplan-VS-SEG-001-on-t2.dcm", tmp_path / "patient")

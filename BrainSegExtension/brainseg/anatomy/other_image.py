@@ -33,7 +33,9 @@ def register_to(
     """From the MR's points to the other image's. Anything short of a clear match is refused."""
     mr, other = in_lps_order(mr), _as_mr(in_lps_order(other))
     by_anatomy = find_head(other, run, title).pose @ np.linalg.inv(anatomy.pose)
-    fit, sharpness = best_fit(Registration(Fixed(mr, anatomy.intracranial), other), by_anatomy)
+    fit, sharpness = best_fit(
+        Registration(Fixed(mr, anatomy.intracranial, thorough=True), other), by_anatomy
+    )
     if sharpness < GOOD_SHARPNESS:
         # A CT shows little brain, so the skull's edge can drown what tells one head from another.
         deep = Registration(

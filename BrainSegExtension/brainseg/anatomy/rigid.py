@@ -16,6 +16,7 @@ from brainseg.networks.tensors import distance_to
 
 # The blur in mm, the points, the step in mm that counts as none, and the most steps.
 _STAGES = ((3.0, 5_000, 0.3, 25), (0.0, 24_000, 0.06, 12))
+_THOROUGH_STAGES = (*_STAGES, (0.0, 150_000, 0.01, 30))
 _MEASURED_POINTS = 20_000
 _PROBE_MM = 6.0
 
@@ -32,7 +33,9 @@ class Fit:
 class Fixed:
     """The image that others are brought onto. `region` is a probability that marks its brain."""
 
-    def __init__(self, image: sitk.Image, region: sitk.Image) -> None:
+    def __init__(self, image: sitk.Image, region: sitk.Image, thorough: bool = False) -> None:
+        """A CT, which shows little to match, needs the `thorough` fit."""
+        self.stages = _THOROUGH_STAGES if thorough else _STAGES
         self.image, self._grid = Sampled(image), Grid.of(region)
         self._inside = torch.from_numpy(sitk.GetArrayFromImage(region) > 0.3)
         self.brain = self._scattered(self._inside, _MEASURED_POINTS)
@@ -41,7 +44,7 @@ class Fixed:
     @cached_property
     def head(self) -> Tensor:
         """The skull's edges steady the fit. Its quality is judged on the brain alone."""
-        return self._scattered(distance_to(self._inside, 5) < 4.5, _STAGES[-1][1])
+        return self._scattered(distance_to(self._inside, 5) < 4.5, self.stages[-1][1])
 
     def _scattered(self, where: Tensor, count: int) -> Tensor:
         """Between the voxels, so that a pose does not look best where two grids coincide."""
@@ -84,7 +87,7 @@ class Registration:
 
     def refine(self, start: Matrix, roughly: bool = False) -> Fit:
         head, motion = self._fixed.head, start
-        for sigma_mm, count, settled_mm, most_steps in _STAGES[: 1 if roughly else None]:
+        for sigma_mm, count, settled_mm, most_steps in self._fixed.stages[: 1 if roughly else None]:
             points = head[:, :: max(1, head.shape[1] // count)].contiguous()
             climb = Climb(self._fixed.image, self._moving, points, sigma_mm)
             motion = climb.from_start(motion, settled_mm, most_steps)

@@ -69,9 +69,14 @@ def check_not_swapped(exam: AlignedExam, brain: dict[str, Values]) -> None:
     if not others or has_bright_veins(exam.images["t1c"], exam.anatomy):
         return
     for name in others:
-        if has_bright_veins(exam.images[name], exam.heads[name]) or (
-            name == "t1" and _enhances_more(brain["t1"], brain["t1c"])
-        ):
+        head = exam.heads[name]
+        if name == "t1":
+            looks_swapped = _enhances_more(brain["t1"], brain["t1c"])
+        else:
+            looks_swapped = (
+                grey_over_white(exam.anatomy) > _GREY_AS_ON_FLAIR > grey_over_white(head)
+            )
+        if looks_swapped or has_bright_veins(exam.images[name], head):
             raise CannotJudgeError(
                 f"The {title_of(name)} enhances more than the T1 with contrast. The two seem to "
                 "be swapped."

@@ -23,7 +23,7 @@ from brainseg.networks.card import ModelCard
 from brainseg.tasks.exam import AlignedExam
 from brainseg.tasks.task import Task
 from brainseg.workflows.exam_series import choose_sequences, mr_volumes, runner_on
-from brainseg.workflows.series_choice import ScanWithHead
+from brainseg.workflows.series_choice import ChosenScan
 
 if TYPE_CHECKING:  # torch loads while the images are read
     from brainseg.networks.device import Runner
@@ -138,7 +138,7 @@ def aligned_exam(
             if name in used
         }
         leaders = {name: _leader_among(name, scans) for name in images}
-        known = {n: scan.head for n, scan in scans.items() if isinstance(scan, ScanWithHead)}
+        known = {n: scan.head for n, scan in scans.items() if isinstance(scan, ChosenScan)}
         head = known.get(reference) or find_head(images[reference], run, title_of(reference))
 
     def head_in(name: str) -> Anatomy:

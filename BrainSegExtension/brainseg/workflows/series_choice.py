@@ -29,8 +29,8 @@ _ALIKE_IN_THICKNESS, _ENOUGH_COVERED = 1.25, 0.9
 
 
 @dataclass(frozen=True)
-class ScanWithHead(Scan):
-    """One that was looked at while it was chosen, so that its head need not be found again."""
+class ChosenScan(Scan):
+    """One that BrainSeg chose, and not the user. Its head need not be found again."""
 
     head: Anatomy | None = None
 
@@ -48,7 +48,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class _Look:
-    scan: ScanWithHead
+    scan: ChosenScan
     candidate: Candidate
     log_probabilities: dict[str, float]
     coverage: float
@@ -165,7 +165,7 @@ class Chooser:
                 scan = candidate.read()
                 head = find_head(image := in_lps_order(scan.image), self.run, candidate.label)
                 self._looks[candidate] = _Look(
-                    ScanWithHead(scan.image, scan.series, head),
+                    ChosenScan(scan.image, scan.series, head),
                     candidate,
                     weighting_of(image, head, self.run),
                     self.task.coverage(head, Grid.of(image)),

@@ -15,6 +15,7 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 
+from brainseg.core import limits
 from brainseg.core.dates import date_in
 from brainseg.core.errors import BrainSegError
 from brainseg.core.geometry import Matrix
@@ -90,6 +91,7 @@ class DicomSeries:
 
     @cached_property
     def stack(self) -> Stack:
+        limits.check_size(self.size, f"DICOM {self}", least_slices=1)
         self.check_undamaged()
         positions = np.array([item.position for item in self.slices])
         axes = np.column_stack([*self.slices[0].steps, self._normal])

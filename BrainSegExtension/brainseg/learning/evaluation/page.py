@@ -97,7 +97,7 @@ def _figures(scores: list[Score], models: list[str]) -> Iterator[Markup]:
         for model in models
         if (each := [s for s in pairings.get(model, []) if _stratum(s) == size])
     ]
-    if len(strata) > len(models):
+    if strata and structure_for(scores[0].structure).role in ("lesion", "other"):
         yield from (tag("h3", "By size"), table(strata, ("", *header)))
 
 

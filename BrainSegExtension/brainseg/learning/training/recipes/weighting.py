@@ -49,7 +49,7 @@ def _example(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor]:
     image = acquire(image, canvas, random.uniform(3, 7.5) * thick, 0.2, 0.08)
     within = blur(inside, (1, 1, 1)) > random.uniform(0.6, 0.95)
     target = torch.where(within, WEIGHTINGS.index(kind), -1)
-    return weighting_input(image, within), target
+    return weighting_input(image, within), target[None]
 
 
 def _of_glioma(glioma: Glioma, kind: str, canvas: Canvas) -> tuple[Tensor, Tensor]:
@@ -91,10 +91,10 @@ def _brightness(kind: str, random: RandomSource) -> Tensor:
 
 def _loss(logits: Tensor, target: Tensor) -> Tensor:
     """In use, the voxels' votes are averaged. Each must also be right by itself."""
-    inside = (target >= 0)[:, None]
+    inside = target >= 0
     pooled = (logits * inside).sum((2, 3, 4)) / inside.sum((2, 3, 4)).clamp_min(1)
     kinds = target.flatten(1).amax(1)
-    each = functional.cross_entropy(logits, target, ignore_index=-1, label_smoothing=0.02)
+    each = functional.cross_entropy(logits, target[:, 0], ignore_index=-1, label_smoothing=0.02)
     return each + functional.cross_entropy(pooled, kinds, ignore_index=-1, label_smoothing=0.02)
 
 
