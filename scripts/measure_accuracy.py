@@ -125,7 +125,6 @@ def simulated_measure_scores(pack: Pack) -> None:
             continue
         one = result.lesions["schwannoma"][0]
         found = (one.extrameatal_volume_cm3, one.extrameatal_diameter_mm, one.koos_grade)
-        print(np.round(true, 2), found, one.brainstem_distance_mm, flush=True)
         rows.append((true, found))
     truths, founds = np.array(rows, float).swapaxes(0, 1)
     errors, out = np.abs(founds - truths), truths[:, 2] > 1
@@ -198,7 +197,10 @@ def simulated_organ_scores(pack: Pack) -> None:
             scores[kind].append(dice(mask, truth))
             near[kind].append(compare(mask, truth, 2.0).surface_dice if key in masks else 0)
     show_means(scores)
-    print("Share of the surface within 2 mm:", {k: round(np.mean(v), 3) for k, v in near.items()})
+    print(
+        "Share of the surface within 2 mm:",
+        {k: round(float(np.mean(v)), 3) for k, v in near.items()},
+    )
 
 
 REAL = {

@@ -49,6 +49,8 @@ def air_signal(head: Anatomy) -> float:
     places = geometry.apply(np.linalg.inv(head.atlas_to_patient), head.grid.points())
     beyond = np.linalg.norm((places - _HEAD_CENTRE) / _HEAD_RADII_MM, axis=-1) > 1
     air = head.values[beyond & (places[..., 2] > 20) & (places[..., 1] > -70)]
-    if len(air := air[~np.isnan(air)]) < 500:
+    seen = air[~np.isnan(air)]
+    air = seen[seen > np.nanmin(head.values)]  # what was padded or masked out has one value
+    if len(air) < max(500, len(seen) / 2):
         return 0.0
     return float(np.ptp(np.quantile(air, (0.2, 0.8)))) / head.level(*atlas.BRAIN)

@@ -121,10 +121,10 @@ def simulated_exams(pack: Pack, t2: bool = False) -> Iterator[tuple[Group, Simul
             yield group, simulate_exam(pack, tumours, random, _VOXELS[index % len(_VOXELS)], t2=t2)
 
 
-def measured_exams(pack: Pack, count: int = 40) -> Iterator[SimulatedExam]:
+def measured_exams(pack: Pack, count: int = 60) -> Iterator[SimulatedExam]:
     """Solid tumours of every Koos grade, on T1c."""
     for index in range(count):
-        random = RandomSource((3, index), pack.device)
+        random = RandomSource((4, index), pack.device)
         side = random.pick((1.0, -1.0))
         tumour = random_tumour(pack.shapes, random, random.log_uniform(0.08, 14), side)
         solid = replace(tumour, cystic=False, operated=False)

@@ -17,8 +17,12 @@ from brainseg.core.surroundings import BRAINSTEM, COCHLEA, Surroundings
 
 # A tumour that bulges less than this past the opening still lies within the canal.
 _PROTRUDES_MM = 2.0
-_TOUCHES_MM, _CONTACT_MM = 0.8, 1.6
-_DISPLACES_MM = 3.5  # chosen on simulated tumours of the validation split
+# A gap narrower than this cannot be told from none, between outlines on 1 mm voxels.
+_TOUCHES_MM = {"brainstem_distance_mm": 1.5, "cochlea_distance_mm": 0.8}
+_CONTACT_MM = 1.6
+# The least extrameatal volumes that can reach the brainstem, and displace it.
+_REACHES_CM3, _DISPLACES_CM3 = 0.05, 1.0
+_DISPLACES_MM = 3.2
 _AT_CANAL_MM = 3.0
 _SAMPLED_MM = 0.7
 _MOST_CM3 = 100
@@ -66,7 +70,7 @@ def _measured(lesion: Lesion, mask: sitk.Image, around: Surroundings) -> Lesion:
                     gaps[name] = 0.0
     grade = _koos(protrudes, gaps.get("brainstem_distance_mm"), contact_mm2, outside_cm3)
     region = "cerebellopontine angle" if protrudes else "internal auditory canal"
-    shown = {name: 0.0 if gap < _TOUCHES_MM else round(gap, 1) for name, gap in gaps.items()}
+    shown = {name: 0.0 if gap < _TOUCHES_MM[name] else round(gap, 1) for name, gap in gaps.items()}
     return replace(
         lesion,
         place=f"{lesion.side} {region}" if depths.max() > -_AT_CANAL_MM else lesion.place,
@@ -86,10 +90,12 @@ def _koos(protrudes: bool, gap_mm: float | None, contact_mm2: float, cm3: float)
         return 1
     if gap_mm is None:
         return None
-    if gap_mm >= _TOUCHES_MM:
+    if gap_mm >= _TOUCHES_MM["brainstem_distance_mm"] or cm3 < _REACHES_CM3:
         return 2
     radius_mm = (1000 * cm3 / 4.19) ** (1 / 3)
-    return 4 if contact_mm2 / (2 * np.pi * radius_mm) > _DISPLACES_MM else 3
+    return (
+        4 if cm3 >= _DISPLACES_CM3 and contact_mm2 / (2 * np.pi * radius_mm) > _DISPLACES_MM else 3
+    )
 
 
 def _reaches_into(points: Matrix, organ: Mask, around: Surroundings) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
@@ -14,7 +15,7 @@ from brainseg.core.diameters import axial_planes, longest_line
 from brainseg.core.errors import BrainSegError
 from brainseg.core.findings import point_of
 from brainseg.core.geometry import Matrix
-from brainseg.core.grids import moved
+from brainseg.core.grids import Grid, moved
 from brainseg.core.masks import cropped, pieces_of, volume_cm3
 from brainseg.core.record import Lesion
 from brainseg.tasks.task import Task
@@ -23,7 +24,7 @@ from brainseg.workflows.followup.rano import solid_tumour, with_diameters
 from brainseg.workflows.followup.table import Measurement, Track
 from brainseg.workflows.followup.visits import Visit
 
-_SAME_LESION_MM = 3.0
+_SAME_LESION_MM = 4.0
 SPECK_CM3 = 0.1  # of a glioma, whose specks come and go with the slices
 
 
@@ -37,9 +38,19 @@ class _Part:
     aligned: sitk.Image
     centre: Matrix
 
-    @property
-    def radius_mm(self) -> float:
-        return float((self.lesion.volume_cm3 * 1000 / 4.19) ** (1 / 3))
+    @cached_property
+    def probes(self) -> Matrix:
+        """Points of the part, and others as far from those as an error in alignment can be."""
+        voxels = np.argwhere(sitk.GetArrayViewFromImage(self.aligned))[:, ::-1]
+        points = geometry.apply(Grid.of(self.aligned).to_patient, voxels[:: 1 + len(voxels) // 300])
+        shifts = _SAME_LESION_MM * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+        return np.asarray((points[:, None] + shifts).reshape(-1, 3))
+
+    def holds_any(self, points: Matrix) -> bool:
+        grid = Grid.of(self.aligned)
+        indices = geometry.apply(np.linalg.inv(grid.to_patient), points).round().astype(int)
+        x, y, z = indices[((indices >= 0) & (indices < grid.size)).all(1)].T
+        return bool(sitk.GetArrayViewFromImage(self.aligned)[z, y, x].any())
 
 
 def follow_structure(
@@ -108,8 +119,8 @@ def _matched(parts: list[_Part]) -> list[list[_Part]]:
     """Parts that lie on each other at any two visits are one lesion, which may split or merge."""
 
     def meet(a: _Part, b: _Part) -> bool:
-        reach = a.radius_mm + b.radius_mm + _SAME_LESION_MM
-        return a.visit != b.visit and bool(np.linalg.norm(a.centre - b.centre) < reach)
+        smaller, larger = sorted((a, b), key=lambda part: part.lesion.volume_cm3)
+        return a.visit != b.visit and larger.holds_any(smaller.probes)
 
     groups: list[list[_Part]] = []
     for part in parts:
@@ -117,7 +128,7 @@ def _matched(parts: list[_Part]) -> list[list[_Part]]:
         joined = [p for group, does in zip(groups, joins, strict=True) if does for p in group]
         groups = [group for group, does in zip(groups, joins, strict=True) if not does]
         groups.append([*joined, part])
-    return sorted(groups, key=lambda group: -_largest(group).radius_mm)
+    return sorted(groups, key=lambda group: -_largest(group).lesion.volume_cm3)
 
 
 def _track(

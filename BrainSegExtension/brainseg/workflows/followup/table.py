@@ -102,7 +102,11 @@ def _cell(each: Measurement) -> str:
 def _changes(track: Track) -> tuple[str, str]:
     last, since_previous = track.measurements[-1], ""
     percent = last.change_from_first_percent
-    since_first = ["" if percent is None else f"{percent:+z.0f}%", last.mark, last.extrameatal_mark]
+    since_first = [
+        f"{percent:+z.0f}%" if percent is not None and last.volume_cm3 else "",
+        last.mark,
+        last.extrameatal_mark,
+    ]
     if (appearance := track.appearance) and appearance is not last:
         since_first.insert(0, f"{appearance.mark} on {appearance.date}")
     if last.change_from_previous_percent is not None:
