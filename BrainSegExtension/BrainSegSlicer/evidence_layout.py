@@ -29,14 +29,20 @@ def _description() -> str:
     return f'<layout type="vertical">{"".join(rows)}</layout>'
 
 
+def register_layout() -> None:
+    """A saved scene keeps only the layout's number, so it must be known before one is opened."""
+    if manager := slicer.app.layoutManager():
+        layout = manager.layoutLogic().GetLayoutNode()
+        if not layout.IsLayoutDescription(LAYOUT_ID):
+            layout.AddLayoutDescription(LAYOUT_ID, _description())
+
+
 def show_evidence(draft: Node) -> None:
     shown = {name: drafts.source_volume(draft, name) for name in _LABELS}
     if not all(shown.values()):
         raise BrainSegError("This draft has no maps from the rule for p and q.")
+    register_layout()
     manager = slicer.app.layoutManager()
-    layout = manager.layoutLogic().GetLayoutNode()
-    if not layout.IsLayoutDescription(LAYOUT_ID):
-        layout.AddLayoutDescription(LAYOUT_ID, _description())
     manager.setLayout(LAYOUT_ID)
     for name, volume in shown.items():
         assert volume

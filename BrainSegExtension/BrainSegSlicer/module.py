@@ -7,6 +7,7 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from brainseg.tasks.registry import get_task
+from BrainSegSlicer.evidence_layout import register_layout
 from BrainSegSlicer.logic import TaskLogic
 from BrainSegSlicer.resources import resource
 
@@ -36,6 +37,7 @@ class TaskModule(ScriptedLoadableModule):
     def _register(self) -> None:
         import SampleData
 
+        register_layout()
         slicer.modules.terminologies.logic().LoadTerminologyFromFile(resource("BrainSeg.term.json"))
         samples = [self._task.sample(sequence) for sequence in self._task.sample_sequences]
         SampleData.SampleDataLogic.registerCustomSampleDataSource(

@@ -6,6 +6,7 @@ needs NumPy 1, while Slicer runs on NumPy 2.
 
 import platform
 import sys
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,8 +26,9 @@ def are_needed() -> bool:
 
 
 def folder_under(home: Path) -> Path:
-    """Compiled packages suit one version of Python."""
-    return home / "BrainSeg" / f"packages-python{sys.version_info[0]}.{sys.version_info[1]}"
+    """Compiled packages suit one version of Python, and other requirements get another folder."""
+    python = f"python{sys.version_info[0]}.{sys.version_info[1]}"
+    return home / "BrainSeg" / f"packages-{python}-{zlib.crc32(str(REQUIREMENTS).encode()):08x}"
 
 
 def install(folder: Path, run_pip_install: Callable[[list[str]], object]) -> None:

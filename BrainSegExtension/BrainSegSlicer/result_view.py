@@ -9,7 +9,7 @@ from brainseg.core.findings import Finding
 from brainseg.core.structures import structure_for
 from BrainSegSlicer import records, segments, views
 from BrainSegSlicer.logic import TaskLogic
-from BrainSegSlicer.measure_lines import show_lines
+from BrainSegSlicer.measure_lines import follow_draft, show_lines
 from BrainSegSlicer.result_rows import Row, rows_of_draft
 from BrainSegSlicer.volumes import Node
 from BrainSegSlicer.worker import Start
@@ -33,7 +33,9 @@ class ResultView:
         self._busy = busy
         if (rows := rows_of_draft(node, self._logic.task) if node else []) != self._rows:
             self._fill_table(rows)
-            show_lines(node, rows, self._logic.task.key)
+            show_lines(rows, self._logic.task.key)
+        if node:
+            follow_draft(node, self._logic.task.key)
         self._show_lesion_actions()
 
         # A tick vouches for one state of one segment, and must never carry over to the next.

@@ -21,7 +21,7 @@ from brainseg.workflows.cases.case import usable_inputs
 from BrainSegSlicer import drafts, outlines, series_files, volumes
 from BrainSegSlicer.options import Options, parsed
 from BrainSegSlicer.protocol import for_the_user
-from BrainSegSlicer.series_files import Listed
+from BrainSegSlicer.series_files import IN_DATABASE, Listed
 from BrainSegSlicer.volumes import Node
 
 _ANATOMICAL = ("t1c", "t1", "t2", "flair")
@@ -88,6 +88,8 @@ class TaskState(ScriptedLoadableModuleLogic):
         for kind in ("dwi", *self.task.aids):
             text = self.getParameterNode().GetParameter(f"{kind}Files")
             listed = [e.source for e in self.listedSeries(kind) if e.source not in found.values()]
+            if kind == "reversed_b0" and not found.get("dwi", "").startswith(IN_DATABASE):
+                listed = []  # the user's own file may have been corrected already
             if text != "none" and (text or listed):
                 found[kind] = os.fsdecode(bytes.fromhex(text)) if text else listed[0]
         in_scene = dict.fromkeys(self._inputs(), "")

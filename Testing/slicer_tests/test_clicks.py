@@ -88,6 +88,10 @@ def test_clicks_are_undone_redone_and_exported(
     exported = sitk.ReadImage(brainseg.import_rtstruct(series, path, tmp_path / "back")[0][1])
     assert dice(exported if case == "oblique" else moved(exported, turn, shift), corrected) == 1
 
+    lines = slicer.util.getNodesByClass("vtkMRMLMarkupsLineNode")
+    assert lines and {line.GetTransformNodeID() for line in lines} == {node.GetTransformNodeID()}
+    place(panel, extra + 1)  # the new lines have not taken over the placing of points
+
     panel.exit()
     assert not click_markups()
     assert not (panel.ui.addButton.checked or panel.clicks.shortcuts["A"].enabled)

@@ -126,6 +126,8 @@ def test_the_module_registers_its_sample_exam(any_panel, desktop, monkeypatch):
     slicer.app._target.startupCompleted.emit()
     assert module.parent.title == any_panel.logic.task.title
     assert not entry.icon.isNull()
+    layout = importlib.import_module("BrainSegSlicer.evidence_layout").LAYOUT_ID
+    assert desktop.layout.IsLayoutDescription(layout)
     sources[-1]["customDownloader"](None)
     assert any_panel.logic.whyNotReady() is None
 

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import pydicom
 import slicer
 import slicer.util
+import vtk
 from PySide6 import QtCore, QtWidgets
 
 from standins import pythonqt, widgets
@@ -164,6 +165,15 @@ class Desktop:
             logic.SetMRMLApplicationLogic(self.application_logic)
             self.application_logic.SetModuleLogic(name, logic)
             logic.SetMRMLScene(scene)
+        scene.AddObserver(scene.NodeAddedEvent, self._activate_new_markup)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _activate_new_markup(self, scene, _event, node):
+        """As the Markups module's logic does."""
+        if node.IsA("vtkMRMLMarkupsNode"):
+            selection = scene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
+            selection.SetReferenceActivePlaceNodeClassName(node.GetClassName())
+            selection.SetActivePlaceNodeID(node.GetID())
 
     def _hide_wheel_shortcuts(self):
         """The wheel has `slicer.getNode` and the like; the desktop does not."""

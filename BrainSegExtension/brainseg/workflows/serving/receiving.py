@@ -137,7 +137,6 @@ def listening(settings: NodeSettings, queue: Queue) -> Iterator[None]:
         def server_bind(self) -> None:
             """With pynetdicom's SO_REUSEADDR, Windows lets two nodes share one port."""
             if sys.platform == "win32":
-                self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_EXCLUSIVEADDRUSE, 1)
                 self.socket.settimeout(_IDLE_S)
                 self.socket.bind(self.server_address)
             else:
