@@ -1,13 +1,17 @@
 """Whether an image has the contrast that its name promises. docs/inputs.md gives the limits."""
 
 import numpy as np
+import SimpleITK as sitk
+import torch
 from numpy.typing import NDArray
 
 from brainseg.anatomy import atlas
 from brainseg.anatomy.atlas import Region
 from brainseg.anatomy.regions import Anatomy
+from brainseg.anatomy.weighting import weighting_of
 from brainseg.core.errors import CannotJudgeError
 from brainseg.core.sequences import title_of
+from brainseg.networks.device import Runner
 from brainseg.tasks.contrast_agent import grey_over_white, has_bright_veins
 from brainseg.tasks.exam import AlignedExam
 
@@ -44,13 +48,19 @@ def check_t1_weighted(head: Anatomy) -> None:
         )
 
 
-def check_t2_weighted(head: Anatomy) -> None:
+def check_t2_weighted(image: sitk.Image, head: Anatomy) -> None:
     brain = head.level(*atlas.BRAIN)
     dark, bright = (head.level(Region.CSF, Region.VENTRICLE, quantile=q) for q in (0.5, 0.9))
-    if not (bright > 1.15 * brain > 0 and dark > 0.75 * brain):
+    # Where the cisterns are tight, most of what counts as fluid at 3 mm is dark bone.
+    if not (bright > 1.15 * brain > 0 and (dark > 0.75 * brain or _rather_t2(image, head))):
         raise CannotJudgeError(
             "The image given as T2 is not T2-weighted: its fluid is not brighter than the brain."
         )
+
+
+def _rather_t2(image: sitk.Image, head: Anatomy) -> bool:
+    odds = weighting_of(image, head, Runner(torch.device("cpu")))
+    return odds["t2"] > max(odds["t1"], odds["flair"])
 
 
 def check_not_flair(exam: AlignedExam) -> None:

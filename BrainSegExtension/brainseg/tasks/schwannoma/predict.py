@@ -95,7 +95,7 @@ def checked_views(exam: AlignedExam, model: Model) -> tuple[dict[str, View], lis
     grid, head = Grid.of(exam.images[name]), exam.heads[name]
     findings = _check_slices(name, max(grid.spacing))
     if name == "t2":
-        check_t2_weighted(head)
+        check_t2_weighted(exam.images[name], head)
     else:
         check_t1_weighted(head)
         check_not_flair(exam)

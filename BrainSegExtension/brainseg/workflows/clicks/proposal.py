@@ -15,6 +15,7 @@ from brainseg.tasks.refiner import Refiner
 
 # The network leans towards the draft. This was chosen on the validation gliomas.
 _CHANGED_FROM = 0.38
+_WHOLE_SHARE, _DEEPER_MM = 0.8, 5.0
 
 
 def proposed_change(
@@ -35,6 +36,10 @@ def proposed_change(
         part = _part_at(points, (wanted > 0.5) & (drawn != adds), crop)
         if not part.any():
             break
+        if not adds and part.sum() < _WHOLE_SHARE * _part_at(points, drawn, crop).sum():
+            wanted *= _within_depth(points, drawn, crop)
+            if not (part := _part_at(points, (wanted > 0.5) & drawn, crop)).any():
+                break
         # The soft edge around the part places the border between the crop's voxels.
         edge = _grown(part)
         change = image_of(wanted * edge, crop.to_patient)[box_around(_grown(edge))[::-1]]
@@ -49,6 +54,15 @@ def proposed_change(
 
 def _on(crop: Grid, image: sitk.Image) -> Mask:
     return sitk.GetArrayFromImage(resample(image, crop, pixel_type=sitk.sitkFloat32)) > 0.5
+
+
+def _within_depth(points: Matrix, drawn: Mask, crop: Grid) -> Mask:
+    """A click marks the middle of an error, so one near the outline must not hollow a lesion."""
+    image = image_of(drawn.astype(np.uint8), crop.to_patient)
+    depth = -sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, False, False, True))
+    index = geometry.apply(np.linalg.inv(crop.to_patient), points).round().astype(int)
+    clicked = depth[tuple(index.clip(0, np.subtract(crop.size, 1)).T[::-1])].max()
+    return np.asarray(depth < 2 * max(clicked, 0) + _DEEPER_MM)
 
 
 def _part_at(points: Matrix, changed: NDArray[np.bool_], crop: Grid) -> NDArray[np.bool_]:
