@@ -22,7 +22,8 @@ _TOUCHES_MM = {"brainstem_distance_mm": 1.5, "cochlea_distance_mm": 0.8}
 _CONTACT_MM = 1.6
 # The least extrameatal volumes that can reach the brainstem, and displace it.
 _REACHES_CM3, _DISPLACES_CM3 = 0.05, 1.0
-_DISPLACES_MM = 3.2
+# 3 mm, and most of the contact margin. It parts grades 3 and 4 on the simulated validation exams.
+_DISPLACES_MM = 4.2
 _AT_CANAL_MM = 3.0
 _SAMPLED_MM = 0.7
 _MOST_CM3 = 100
