@@ -21,6 +21,8 @@ def _refinement(size: int) -> Tensor:
     weights = cubic_spline(np.arange(2 * size - 1)[:, None] / 2 - np.arange(size))
     weights /= weights.sum(1, keepdims=True)
     matrix = np.linalg.solve(weights[::2].T, weights.T)
+    # Linear sampling of the result smooths it a little, which this takes back beforehand.
+    matrix[:, 1:-1] -= np.diff(matrix, 2) / 12
     return torch.from_numpy(matrix * (np.abs(matrix) > 1e-6)).float()
 
 

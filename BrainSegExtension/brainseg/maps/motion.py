@@ -40,6 +40,8 @@ def estimate(diffusion: Diffusion) -> list[Matrix]:
 
     for shell in shells_of(diffusion.b):
         volumes, weighted = diffusion.values[shell], diffusion.b[shell[0]] > 0
+        if not weighted and len(shell) == 1:
+            continue
         found, aligned = [UNMOVED] * len(shell), volumes if weighted else first[None]
         for stage in _STAGES:
             matcher = _Matcher(aligned, *stage)
@@ -58,7 +60,8 @@ def estimate(diffusion: Diffusion) -> list[Matrix]:
                 diffusion.grid,
                 head.mean(0),
             )
-            to_mean = to_mean if shift(to_mean) > _STILL_SHELL else UNMOVED
+            is_still = np.median([shift(motion) for motion in found]) < _STILL_VOLUME
+            to_mean = UNMOVED if is_still and shift(to_mean) < _STILL_SHELL else to_mean
         for index, motion in zip(shell, found, strict=True):
             motions[index] = (
                 motion @ to_mean if shift(motion @ to_mean) > _STILL_VOLUME else UNMOVED
@@ -133,8 +136,13 @@ class _Matcher:
     ) -> None:
         """The target is the mean of `volumes`."""
         self._sigma, self._settled = (sigma,) * 3, settled
-        blurred = blur(torch.from_numpy(volumes), self._sigma)
-        smooth = blurred.mean(0).numpy()
+        total, squares = torch.zeros(2, *volumes.shape[1:])
+        for volume in torch.from_numpy(volumes):  # one at a time stays in the processor's cache
+            blurred = blur(volume, self._sigma).contiguous()
+            total += blurred
+            squares.addcmul_(blurred, blurred)
+        mean = total / len(volumes)
+        smooth, spread = mean.numpy(), (squares / len(volumes) - mean * mean).clamp_min(0)
         voxels = np.argwhere(foreground(smooth))
         voxels = voxels[np.sort(np.random.default_rng(0).permutation(len(voxels))[:points])]
         self._points, self._values = (
@@ -148,7 +156,7 @@ class _Matcher:
         self._jacobian = np.asfortranarray(self._jacobian)
         self._grid = Grid(smooth.shape[::-1], np.eye(4))
         # White matter differs with direction, and must not be mistaken for motion.
-        variance = blur(blurred.var(0, correction=0), (1, 1, 1)).numpy()[tuple(voxels.T)]
+        variance = blur(spread, (1, 1, 1)).numpy()[tuple(voxels.T)]
         self._trust = 1 / (1 + variance / (0.2 * np.median(variance) + 1e-30))
 
     def match(self, volume: NDArray[np.float32], motion: Matrix) -> Matrix:
