@@ -1,3 +1,6 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pydicom
 import pytest
@@ -13,6 +16,8 @@ from brainseg.core import geometry
 from brainseg.core.grids import Grid
 from brainseg.core.masks import enclosed_by
 from brainseg.networks.device import Runner
+from brainseg.networks.model import bundled_model, save_model
+from brainseg.tasks.glioma.fine_cavity import redrawn
 from brainseg.tasks.registry import get_task
 from builders import dciodvfy_errors, dice, moved, turned, volume, write_series
 
@@ -194,3 +199,35 @@ def test_small_and_rim_enhancing_real_cavities_are_found(data, case):
         dice(result.masks["cavity"], sitk.ReadImage(folder / "cavity-model-labelled.nii.gz")) > 0.65
     )
     assert "% sure" in result.describe("cavity")
+
+
+def test_the_refiner_redraws_only_the_bundled_models_cavity(data, tmp_path):
+    folder = data / "postop/test/PGBM-006"
+    bundled = bundled_model("glioma")
+    save_model(tmp_path, replace(bundled.card, name="site"), bundled.network.state_dict())
+    ours, site = (
+        brainseg.segment("cavity", {"t1c": folder / "t1c.nii.gz"}, model=model)
+        for model in (None, tmp_path)
+    )
+    assert [card.name for card in ours.models] == ["anatomy", "glioma", "refiner"]
+    assert [card.name for card in site.models] == ["anatomy", "site"]
+    assert 0.7 < dice(ours.masks["cavity"], site.masks["cavity"]) < 1
+
+
+@pytest.mark.parametrize(("answer", "share"), [(0, 1), (1, 1.9)])
+def test_the_refiner_moves_an_outline_but_withdraws_and_adds_no_cavity(answer, share):
+    """This refiner sees nothing, or a wider ball and a second hollow apart from it."""
+    grid = Grid.centred((48, 48, 48), 1.5, np.eye(4))
+
+    def ball(on, radius, x=0):
+        return (np.linalg.norm(on.points() - (x, 0, 0), axis=-1) < radius).astype(np.float32)
+
+    refiner = SimpleNamespace(
+        crop_at=lambda *_, wide: Grid.centred((48, 48, 48), 1.2, np.eye(4)),
+        probability=lambda _key, _drawn, _clicks, crop: (
+            answer * (ball(crop, 13) + ball(crop, 4, 22))
+        ),
+    )
+    drawn = redrawn(ball(grid, 10), grid, (0, 0, 0), refiner) > 0.5
+    assert drawn.sum() / ball(grid, 10).sum() == pytest.approx(share, rel=0.15)
+    assert not (drawn & (ball(grid, 5, 22) > 0)).any()

@@ -10,6 +10,7 @@ from brainseg.core.extras import Thresholds
 from brainseg.core.findings import Finding
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid, Volume
+from brainseg.networks.card import ModelCard
 
 
 @dataclass(frozen=True)
@@ -56,3 +57,5 @@ class Prediction:
     evidence: dict[str, sitk.Image] = field(default_factory=dict)
     """The maps that a rule went by."""
     measures: dict[str, float] = field(default_factory=dict)
+    helpers: list[ModelCard] = field(default_factory=list)
+    """Further networks that had a part in it."""

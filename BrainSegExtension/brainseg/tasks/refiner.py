@@ -1,6 +1,7 @@
 """The network behind a click, on a crop around it. It serves every task, and any model's draft."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
@@ -33,16 +34,23 @@ _BEYOND_SKULL_VOXELS = 5
 class Refiner:
     """Prepares an exam once, so that each click samples only its own crop."""
 
-    def __init__(self, task: Task, exam: AlignedExam, run: Runner) -> None:
+    def __init__(
+        self, task: Task, exam: AlignedExam, run: Runner, sequences: Sequence[str] = ()
+    ) -> None:
+        """`sequences` are those fit to use, if they have been checked already."""
         self._task, self._exam, self._run = task, exam, run
         self._model = bundled_model("refiner")
         finest = task.click_voxel_mm or min(_VOXEL_MM.values())
-        self._images = {name: shrunk_for(exam.images[name], finest) for name in self._usable()}
+        names = sequences or self._usable()
+        self._images = {name: shrunk_for(exam.images[name], finest) for name in names}
         regions = list(Region)[atlas.INTRACRANIAL]
         if task.click_voxel_mm:
             regions = [Region.BRAINSTEM, Region.CEREBELLUM, Region.CEREBRUM]
         self._levels = {name: exam.heads[name].level(*regions) for name in self._images}
-        self._head = sitk.BinaryDilate(exam.anatomy.intracranial > 0.5, [_BEYOND_SKULL_VOXELS] * 3)
+
+    @cached_property
+    def _head(self) -> sitk.Image:
+        return sitk.BinaryDilate(self._exam.anatomy.intracranial > 0.5, [_BEYOND_SKULL_VOXELS] * 3)
 
     @property
     def card(self) -> ModelCard:

@@ -209,7 +209,7 @@ def _measured(
         masks=masks,
         lesions=lesions,
         findings=findings,
-        models=[head_finder().card, card],
+        models=[head_finder().card, card, *prediction.helpers],
         probabilities=prediction.probabilities,
         evidence=prediction.evidence,
         drafted_measures=prediction.measures,

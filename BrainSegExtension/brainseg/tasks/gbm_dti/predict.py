@@ -45,6 +45,7 @@ def predict(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Predict
         ruled,
         probabilities=drawn.probabilities | ruled.probabilities,
         findings=findings + ruled.findings,
+        helpers=drawn.helpers,
     )
 
 

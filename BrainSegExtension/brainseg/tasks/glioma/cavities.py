@@ -14,6 +14,8 @@ from brainseg.core.findings import Finding, Point, point_of
 from brainseg.core.grids import Grid, Volume, image_of
 from brainseg.core.masks import pieces_of
 from brainseg.networks.tensors import blur
+from brainseg.tasks.glioma.fine_cavity import redrawn
+from brainseg.tasks.refiner import Refiner
 
 _POSSIBLE = 0.2
 _SMALLEST_CM3 = 0.3
@@ -62,21 +64,23 @@ def _about(code: str, message: str, candidate: _Candidate, anatomy: Anatomy) -> 
 
 
 def with_likeliest_cavity(
-    maps: dict[str, Volume], grid: Grid, anatomy: Anatomy
+    maps: dict[str, Volume], grid: Grid, anatomy: Anatomy, refiner: Refiner | None = None
 ) -> tuple[dict[str, Volume], list[Finding]]:
     """For an operated head. Every other candidate becomes a finding."""
     candidates, findings = _candidates(maps["cavity"], grid), []
-    chosen = np.zeros_like(maps["cavity"], bool)
+    cavity = np.zeros_like(maps["cavity"])
     if candidates and candidates[0].drawn_cm3 >= _SMALLEST_CM3:
-        chosen = candidates.pop(0).region
+        chosen = candidates.pop(0)
+        cavity = maps["cavity"] * _grown(chosen.region)
+        cavity = redrawn(cavity, grid, chosen.deepest, refiner) if refiner else cavity
     else:
         message = "No cavity was found. If there is one, add it with a click."
         findings.append(Finding("no_cavity", message, "cavity"))
     message = "A possible cavity ({}) was not drawn as one. If it is one, add it with a click."
     # Beside a drawn cavity, a hollow of which the network would draw nothing is no candidate.
-    listed = [each for each in candidates if each.drawn_cm3] if chosen.any() else candidates
+    listed = [each for each in candidates if each.drawn_cm3] if cavity.any() else candidates
     findings += [_about("other_cavity", message, each, anatomy) for each in listed]
-    return _as_necrosis(maps, candidates)[0] | {"cavity": maps["cavity"] * _grown(chosen)}, findings
+    return _as_necrosis(maps, candidates)[0] | {"cavity": cavity}, findings
 
 
 def without_cavity(

@@ -10,12 +10,14 @@ from brainseg.core.errors import CannotJudgeError
 from brainseg.core.findings import Finding
 from brainseg.core.grids import Grid, Volume, cropped_to_reference, image_of, values_on
 from brainseg.core.masks import Piece, enclosed_by, keep_pieces, volume_cm3
+from brainseg.networks.card import BUNDLED_MODELS, ModelCard, read_card
 from brainseg.networks.device import Runner
 from brainseg.networks.model import Model
 from brainseg.tasks.contrast_agent import shows_contrast_agent
 from brainseg.tasks.exam import AlignedExam, Prediction
 from brainseg.tasks.glioma.cavities import with_likeliest_cavity, without_cavity
 from brainseg.tasks.published import published_probabilities
+from brainseg.tasks.refiner import Refiner
 from brainseg.tasks.task import Task
 from brainseg.tasks.views import probabilities_in
 
@@ -36,29 +38,35 @@ class Tissues:
     findings: list[Finding]
     published: dict[str, sitk.Image]
     """A paper's or nnU-Net's own output, of which `maps` is only a coarse copy."""
+    helpers: list[ModelCard]
 
     def prediction(self, reference: Grid, maps: dict[str, Volume]) -> Prediction:
         own = {key: values for key, values in maps.items() if key not in self.published}
         images = cropped_to_reference(own, self.grid, reference)
         images |= {key: image for key, image in self.published.items() if key in maps}
-        return Prediction(images, self.findings)
+        return Prediction(images, self.findings, helpers=self.helpers)
 
 
 def find_tissues(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Tissues:
     views, findings = task.checked_views(exam, model)
-    view, published = views["brain"], {}
+    view, published, refiner = views["brain"], {}, None
     if model.card.kind == "unet":
         maps = probabilities_in(view, task, model, run, exam.operated)
-        if "cavity" in maps:
-            settle = with_likeliest_cavity if exam.operated else without_cavity
-            maps, noted = settle(maps, view.grid, exam.anatomy)
+        inputs = zip(model.card.inputs, view.channels, strict=True)
+        used = [name for name, values in inputs if not np.isnan(values).all()]
+        if "cavity" in maps and exam.operated:
+            # A site's own model keeps the outline that it was taught.
+            is_bundled = model.card == read_card(BUNDLED_MODELS / task.bundled_model)
+            refiner = Refiner(task, exam, run, used) if is_bundled else None
+            maps, noted = with_likeliest_cavity(maps, view.grid, exam.anatomy, refiner)
+            findings += noted
+        elif "cavity" in maps:
+            maps, noted = without_cavity(maps, view.grid, exam.anatomy)
             findings += noted
         maps = _nested(maps, view.grid)
         if exam.operated and not model.card.knows_operation:
             maps = _with_walled_core(maps, view.grid)
-        inputs = zip(model.card.inputs, view.channels, strict=True)
-        shows_oedema = any(name in ("flair", "t2") and not np.isnan(v).all() for name, v in inputs)
-        if "flair" in maps and not shows_oedema:
+        if "flair" in maps and {"flair", "t2"}.isdisjoint(used):
             del maps["flair"]
             message = "The FLAIR abnormality was not drawn: it needs a FLAIR or a T2."
             findings.append(Finding("flair_not_drawn", message, "flair"))
@@ -74,7 +82,8 @@ def find_tissues(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Ti
             "agent was given, confirm that with --confirm-contrast, or the box in Slicer."
         )
         findings.append(Finding("contrast_unconfirmed", message, "core"))
-    return Tissues(view.grid, maps, findings + _limits_of_view(exam, maps), published)
+    helpers = [refiner.card] if refiner else []
+    return Tissues(view.grid, maps, findings + _limits_of_view(exam, maps), published, helpers)
 
 
 def _limits_of_view(exam: AlignedExam, maps: dict[str, Volume]) -> list[Finding]:
