@@ -49,7 +49,9 @@ def against_anatomy(
     skull = torch.from_numpy(np.nan_to_num(values_on(inside, field.lattice)))
     features, trusted = _features(images, skull, field.lattice)
     values = torch.from_numpy(sitk.GetArrayFromImage(p).astype(np.float32))
-    usual = values[values > 0].median()
+    # Only the brain sets the scale, since a map may hold noise or ripples in the air.
+    in_brain = sample(values, field.indices())[skull > 0.9]
+    usual = in_brain[in_brain > 0].median()
     values, covered = (values / usual).clamp(0, 3), torch.ones_like(values)
     trusted = trusted * (sample(covered, field.indices()) > 0.99)
     if trusted.sum() < 5000:
