@@ -138,7 +138,7 @@ class _Matcher:
         self._sigma, self._settled = (sigma,) * 3, settled
         total, squares = torch.zeros(2, *volumes.shape[1:])
         for volume in torch.from_numpy(volumes):  # one at a time stays in the processor's cache
-            blurred = blur(volume, self._sigma).contiguous()
+            blurred = blur(volume, self._sigma)
             total += blurred
             squares.addcmul_(blurred, blurred)
         mean = total / len(volumes)

@@ -22,12 +22,16 @@ def blur(image: Tensor, sigma_voxels: Vector | list[float]) -> Tensor:
 
     One matrix product an axis is far quicker than a one-channel convolution.
     """
-    for sigma in sigma_voxels:
-        index = torch.arange(image.shape[-1], device=image.device)
-        weights = torch.exp(-0.5 * ((index[:, None] - index) / max(sigma, 0.05)) ** 2)
-        weights[weights < 1e-4] = 0  # denormal numbers would stall the CPU
-        image = (image @ (weights / weights.sum(0))).movedim(-1, -3)
-    return image
+
+    def weights(size: int, sigma: float) -> Tensor:
+        index = torch.arange(size, device=image.device)
+        bell = torch.exp(-0.5 * ((index[:, None] - index) / max(sigma, 0.05)) ** 2)
+        bell[bell < 1e-4] = 0  # denormal numbers would stall the CPU
+        return bell / bell.sum(1, keepdim=True)
+
+    x, y, z = map(weights, image.shape[:-4:-1], sigma_voxels)
+    # In this form no axis has to be moved, which would copy the image.
+    return (z @ (y @ (image @ x.T)).flatten(-2)).reshape(image.shape)
 
 
 def distance_to(mask: Tensor, reach: int) -> Tensor:

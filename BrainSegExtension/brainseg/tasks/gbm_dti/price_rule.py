@@ -5,6 +5,7 @@ The thresholds were found for regions, not voxels. So the visible tumour must pa
 and its extent is then found with both sides smoothed alike.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -105,10 +106,11 @@ def _regions(p: Volume, q: Volume, brain: Brain, thresholds: Thresholds) -> dict
 
     bulk = brain.core if brain.core.any() else brain.flair
     near_bulk = (_distance_mm(bulk, brain.grid) <= _Q_REACH_MM) & (from_flair <= _THINNEST_MM)
-    return {
-        "p": region(p, thresholds.p_percent / 100, brain.flair, from_flair <= _P_REACH_MM),
-        "q": region(q, -thresholds.q_percent / 100, bulk, near_bulk),
-    }
+    near_flair = from_flair <= _P_REACH_MM
+    with ThreadPoolExecutor(1) as pool:
+        of_p = pool.submit(region, p, thresholds.p_percent / 100, brain.flair, near_flair)
+        of_q = region(q, -thresholds.q_percent / 100, bulk, near_bulk)
+    return {"p": of_p.result(), "q": of_q}
 
 
 def _distance_mm(mask: Mask, grid: Grid) -> Volume:
