@@ -49,6 +49,9 @@ def create_draft(
         segments.add_segment(node, structure, placement.labelmap(answer.masks[structure.key]))
     set_record(node, answer.record)
     node.SetAttribute(TASK_ATTRIBUTE, task.key)
+    # Surface nets with their own smoothing follow a click several times as fast as the default.
+    for parameter in ("Conversion method", "SurfaceNets smoothing"):
+        node.GetSegmentation().SetConversionParameter(parameter, "1")
     node.CreateClosedSurfaceRepresentation()
     volumes.file_beside(node, reference)
     return node

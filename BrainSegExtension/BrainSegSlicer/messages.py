@@ -27,7 +27,8 @@ def encode(message: object, folder: Path) -> str:
 
     def save(voxels: Voxels) -> object:
         name = f"{secrets.token_hex(8)}.npy"
-        np.save(folder / name, voxels.array)
+        # A strided box would be written voxel by voxel.
+        np.save(folder / name, np.ascontiguousarray(voxels.array))
         return [name, voxels.to_lps.tolist(), voxels.header]
 
     return json.dumps([type(message).__name__, to_json(message, {Voxels: save})])

@@ -11,6 +11,7 @@ import vtk
 
 import brainseg
 from brainseg.core.geometry import affine
+from brainseg.core.masks import volume_cm3
 from builders import dice, moved, noise, turned
 from faults import FAULTS
 from slicer_tests.scene import load, paint_box, put_under, sample_images, table_text, world_mask
@@ -46,6 +47,9 @@ def test_the_contour_lies_where_the_core_puts_it(any_panel, click, tmp_path, cas
     key = task.structures[0].key
     assert dice(brainseg.segment(task.key, in_world).masks[key], world_mask(node, key)) > 0.99
     assert node.GetParentTransformNode() is volume.GetParentTransformNode()
+    surface = vtk.vtkMassProperties()
+    surface.SetInputData(node.GetSegmentation().GetSegment(key).GetRepresentation("Closed surface"))
+    assert surface.GetVolume() / 1000 == pytest.approx(volume_cm3(world_mask(node, key)), rel=0.1)
 
 
 def test_a_volume_under_a_warp(panel, click, tmp_path, sample, sample_truth):

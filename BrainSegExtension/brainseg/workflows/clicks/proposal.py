@@ -32,7 +32,8 @@ def proposed_change(
         drawn = _on(crop, mask)
         so_far = drawn if change is None else np.where(_on(crop, change), adds, drawn)
         inside = refiner.probability(key, so_far.astype(np.float32), [*earlier, *stroke], crop)
-        wanted = ((inside if adds else 1 - inside) + 0.5 - _CHANGED_FROM).clip(0, 1)
+        needed = _CHANGED_FROM if change is None else 0.5  # it now leans towards the change
+        wanted = ((inside if adds else 1 - inside) + 0.5 - needed).clip(0, 1)
         part = _part_at(points, (wanted > 0.5) & (drawn != adds), crop)
         if not part.any():
             break
