@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -35,13 +36,31 @@ class _Convolutions(nn.Sequential):
         return features
 
 
+class _EnlargedOnto(torch.autograd.Function):
+    """Adds each coarse voxel to its eight fine ones, without making an enlarged copy.
+
+    Autograd's own gradient of that would take as long as the convolutions'.
+    """
+
+    @staticmethod
+    def forward(context: Any, skip: Tensor, coarse: Tensor, in_place: bool) -> Tensor:
+        batch, channels, depth, height, width = coarse.shape
+        blocks = skip.movedim(1, -1).reshape(batch, depth, 2, height, 2, width, 2 * channels)
+        pairs = coarse.movedim(1, -1).repeat(1, 1, 1, 1, 2)[:, :, None, :, None]
+        summed = blocks.add_(pairs) if in_place else blocks + pairs
+        return summed.reshape(batch, 2 * depth, 2 * height, 2 * width, channels).movedim(-1, 1)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
+        coarse = gradients[0].movedim(1, -1)
+        for axis in (1, 2, 3):
+            coarse = torch.add(*torch.unflatten(coarse, axis, (-1, 2)).unbind(axis + 1))
+        return gradients[0], coarse.movedim(-1, 1), None
+
+
 def _enlarged_onto(skip: Tensor, coarse: Tensor) -> Tensor:
-    """Adds each coarse voxel to its eight fine ones, without making an enlarged copy."""
-    batch, channels, depth, height, width = coarse.shape
-    blocks = skip.movedim(1, -1).reshape(batch, depth, 2, height, 2, width, 2 * channels)
-    pairs = coarse.movedim(1, -1).repeat(1, 1, 1, 1, 2)[:, :, None, :, None]
-    summed = blocks + pairs if torch.is_grad_enabled() else blocks.add_(pairs)
-    return summed.reshape(batch, 2 * depth, 2 * height, 2 * width, channels).movedim(-1, 1)
+    summed: Tensor = _EnlargedOnto.apply(skip, coarse, not torch.is_grad_enabled())  # type: ignore[no-untyped-call]
+    return summed
 
 
 class UNet(Network):
@@ -70,5 +89,6 @@ class UNet(Network):
             features = down(features)
         for narrow, up in zip(self.narrow, self.up, strict=True):
             features = up(_enlarged_onto(skips.pop(), narrow(features)))
-        logits: Tensor = self.head(features)
-        return logits
+        # As a matrix product, its gradient takes a fraction of a convolution's time.
+        kernel = self.head.weight.flatten(1)
+        return nn.functional.linear(features.movedim(1, -1), kernel, self.head.bias).movedim(-1, 1)

@@ -9,7 +9,8 @@ from torch import Tensor
 from brainseg.core import geometry
 from brainseg.core.errors import BrainSegError
 from brainseg.learning.simulation.randomness import RandomSource
-from brainseg.learning.training.recipes.recipe import Recipe, overlap_loss, pooled_overlap_loss
+from brainseg.learning.training.recipes.losses import overlap_loss, pooled_overlap_loss
+from brainseg.learning.training.recipes.recipe import Recipe
 from brainseg.learning.training.stored_views import Patches, mirrored
 from brainseg.networks.card import ModelCard
 from brainseg.networks.model import Model, build_network

@@ -11,12 +11,8 @@ from brainseg.learning.simulation.canvas import Canvas, move
 from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import box_view
-from brainseg.learning.training.recipes.recipe import (
-    HEADS_CREDIT,
-    Recipe,
-    overlap_loss,
-    pooled_overlap_loss,
-)
+from brainseg.learning.training.recipes.losses import overlap_terms
+from brainseg.learning.training.recipes.recipe import HEADS_CREDIT, Recipe
 from brainseg.networks.card import ModelCard
 from brainseg.tasks.glioma.inputs import glioma_input
 
@@ -72,7 +68,9 @@ def usual_sequences(scene: scenes.Scene) -> list[bool]:
 
 def _loss(logits: Tensor, target: Tensor) -> Tensor:
     """Pooled alone, it would overlook small cavities and cores beside large ones."""
-    return (pooled_overlap_loss(logits, target) + overlap_loss(logits, target, 250)) / 2
+    difference, size, crossed = overlap_terms(logits, target)
+    pooled, each = difference.sum(0) / (size.sum(0) + 1500), difference / (size + 250)
+    return (pooled.mean() + each.mean()) / 2 + 3 * crossed
 
 
 GLIOMA: Recipe[Pack] = Recipe(

@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from brainseg.learning.simulation.randomness import RandomSource
-from brainseg.learning.training.recipes.recipe import Recipe, judged
+from brainseg.learning.training.recipes.losses import judged
+from brainseg.learning.training.recipes.recipe import Recipe
 from brainseg.learning.training.stored_views import Patches, mirrored
 from brainseg.networks.card import ModelCard
 from brainseg.networks.deepmedic import CONTEXT, trimmed

@@ -14,7 +14,8 @@ from brainseg.learning.simulation.drafts import faulty_draft, other_reading, rev
 from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.training.recipes.glioma import GLIOMA, GLIOMA_CREDIT, usual_sequences
-from brainseg.learning.training.recipes.recipe import Recipe, overlap_loss
+from brainseg.learning.training.recipes.losses import overlap_loss
+from brainseg.learning.training.recipes.recipe import Recipe
 from brainseg.learning.training.recipes.schwannoma import canal_patch
 from brainseg.networks.tensors import blur
 from brainseg.tasks.glioma.inputs import click_input, glioma_input

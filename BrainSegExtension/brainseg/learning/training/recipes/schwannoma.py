@@ -15,12 +15,8 @@ from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.real_ears import paint_real_ear
 from brainseg.learning.simulation.scanner import acquire, box_view
 from brainseg.learning.simulation.schwannoma import Tumour, random_tumour
-from brainseg.learning.training.recipes.recipe import (
-    HEADS_CREDIT,
-    HEADS_TERMS,
-    Recipe,
-    overlap_loss,
-)
+from brainseg.learning.training.recipes.losses import overlap_loss
+from brainseg.learning.training.recipes.recipe import HEADS_CREDIT, HEADS_TERMS, Recipe
 from brainseg.networks.card import ModelCard
 from brainseg.tasks.schwannoma.inputs import canal_input
 

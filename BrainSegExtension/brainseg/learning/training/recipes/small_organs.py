@@ -12,7 +12,8 @@ from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import acquire, box_view
 from brainseg.learning.simulation.schwannoma import random_tumour
 from brainseg.learning.simulation.small_organs import paint_small_organs
-from brainseg.learning.training.recipes.recipe import HEADS_CREDIT, HEADS_TERMS, Recipe, judged
+from brainseg.learning.training.recipes.losses import judged
+from brainseg.learning.training.recipes.recipe import HEADS_CREDIT, HEADS_TERMS, Recipe
 from brainseg.networks.card import ModelCard
 from brainseg.planning.small_organs_input import small_organs_input
 
