@@ -18,6 +18,7 @@ from BrainSegSlicer.volumes import Node
 _EXAM_ID = "BrainSeg.ExamId"
 _VOLUME_LATTICE = "BrainSeg.VolumeLattice"
 _REFERENCE = "BrainSeg.Reference"
+_MANY_VOXELS = 500_000
 TASK_ATTRIBUTE = "BrainSeg.Task"
 
 
@@ -49,9 +50,10 @@ def create_draft(
         segments.add_segment(node, structure, placement.labelmap(answer.masks[structure.key]))
     set_record(node, answer.record)
     node.SetAttribute(TASK_ATTRIBUTE, task.key)
-    # Surface nets with their own smoothing follow a click several times as fast as the default.
-    for parameter in ("Conversion method", "SurfaceNets smoothing"):
-        node.GetSegmentation().SetConversionParameter(parameter, "1")
+    if sum(np.count_nonzero(mask.array) for mask in answer.masks.values()) > _MANY_VOXELS:
+        # Surface nets follow a click several times as fast, but shrink a lesion of few voxels.
+        for parameter in ("Conversion method", "SurfaceNets smoothing"):
+            node.GetSegmentation().SetConversionParameter(parameter, "1")
     node.CreateClosedSurfaceRepresentation()
     volumes.file_beside(node, reference)
     return node

@@ -21,6 +21,7 @@ from BrainSegSlicer.click_view import ClickView
 from BrainSegSlicer.dependencies import missing_packages
 from BrainSegSlicer.diffusion_view import DiffusionView
 from BrainSegSlicer.logic import TaskLogic
+from BrainSegSlicer.measure_lines import follow_draft
 from BrainSegSlicer.plan_view import PlanView
 from BrainSegSlicer.protocol import for_the_user
 from BrainSegSlicer.resources import resource
@@ -160,6 +161,7 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _observe_state(self) -> None:
         self.removeObservers(self._on_state_changed)
+        self.removeObservers(self._on_draft_moved_or_hidden)
         self.addObserver(
             self.logic.getParameterNode(), vtk.vtkCommand.ModifiedEvent, self._on_state_changed
         )
@@ -172,6 +174,12 @@ class TaskPanel(ScriptedLoadableModuleWidget, VTKObservationMixin):
                 kinds.SourceRepresentationModified,
             ):
                 self.addObserver(node, event, self._on_state_changed)
+            for event in (node.DisplayModifiedEvent, node.TransformModifiedEvent):
+                self.addObserver(node, event, self._on_draft_moved_or_hidden)
+
+    def _on_draft_moved_or_hidden(self, draft: Node, *_: Any) -> None:
+        """That happens in other modules, while the panel is not refreshed."""
+        follow_draft(draft, self.logic.task.key)
 
     def _show_state(self) -> None:
         ui, logic, options = self.ui, self.logic, self.logic.options

@@ -197,6 +197,12 @@ def test_measures_and_their_lines_follow_an_edit_on_a_t2(
     assert diameter()[0] > before + 1.5
     rois = pydicom.dcmread(panel.logic.export(tmp_path).wait()).StructureSetROISequence
     assert [roi.ROIGenerationAlgorithm for roi in rois] == ["SEMIAUTOMATIC"]
+    panel.exit()
+    put_under(node, affine(np.eye(3), (5, 0, 0)))
+    node.SetDisplayVisibility(False)
+    line = slicer.util.getNode("Extrameatal diameter")
+    assert line.GetTransformNodeID() == node.GetTransformNodeID()
+    assert not line.GetDisplayVisibility()
 
 
 def test_two_names_under_one_id_are_not_mixed(open_panel, desktop, sample, tmp_path):
