@@ -99,6 +99,8 @@ def test_edits_to_drafts_and_what_changed_since(tmp_path):
         extras=Extras(ptv_margin_mm=2),
     )
     assert second.problems == [("0", "It is no longer in the cohort.")]
+    assert [check.limit for check in second.checks] == limits
+    assert "1 got better and 0 worse" in second.summary_text()
     assert re.search(
         r"What has changed.*PTV\s+1\s+0.\d+\s+0.\d+\s+1\s+0", text_of(tmp_path / "2"), re.S
     )

@@ -12,6 +12,7 @@ import brainseg
 import phantoms
 from brainseg import BrainSegError, Extras
 from brainseg.cli import main
+from brainseg.core.proximity import Proximity, proximity_lines
 from builders import dice, holds, same_voxels, write_series
 
 pytestmark = pytest.mark.usefixtures("remembered_networks")
@@ -63,7 +64,21 @@ def test_a_seg_comes_back_and_only_onto_its_own_exam(sample, sample_dicom, tmp_p
 
 def test_gammaplans_export_is_planned_from(vs_dicom, vs_truth, data):
     result = brainseg.plan("vs", vs_dicom, data / "rtstruct/gammaplan-VS-SEG-001-on-t2.dcm")
-    assert dice(result.masks["schwannoma"], vs_truth) > 0.93 and "cochlea" in result.masks
+    assert dice(result.masks["schwannoma"], vs_truth) > 0.93
+    assert "cochlea_l" in result.masks and {"cochlea", "skull"}.isdisjoint(result.masks)
+
+
+def test_a_folder_of_image_files_is_planned_on(data):
+    exam = data / "postop/test/PGBM-003"
+    result = brainseg.plan("cavity", exam, {"cavity": exam / "cavity-model-labelled.nii.gz"})
+    assert result.volumes_cm3["cavity"] == pytest.approx(33.3, abs=0.1)
+
+
+def test_only_organs_that_were_drawn_are_called_far():
+    near, far = Proximity("ptv", "cochlea_l", 0.004, 0), Proximity("ptv", "cochlea_r", 0, None)
+    assert proximity_lines([far, near]) == {
+        "PTV": "Left cochlea under 0.01 cm³ overlap; over 20 mm away: right cochlea."
+    }
 
 
 def test_edits_on_the_planning_image_keep_their_detail(sample, sample_dicom, tmp_path):

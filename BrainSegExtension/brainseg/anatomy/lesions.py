@@ -87,7 +87,7 @@ def describe(
     if lesions and (expected := expected_dice(probability)) < _LEAST_EXPECTED_DICE:
         message = (
             f"{structure.title}: the model is unsure of its outline, and expects only "
-            f"{expected:.0%} overlap with the true one. Check every slice."
+            f"{int(100 * expected)}% overlap with the true one. Check every slice."
         )
         side, centre = lesions[0].side, lesions[0].centre_lps_mm
         findings.append(Finding("uncertain", message, structure.key, side, centre))

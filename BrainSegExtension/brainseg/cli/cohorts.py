@@ -77,7 +77,6 @@ def add_commands(commands: arguments.Commands) -> None:
     command.add_argument(
         "--tolerance",
         type=millimetres,
-        default=1.0,
         metavar="MM",
         help="of the surface Dice and the added path",
     )

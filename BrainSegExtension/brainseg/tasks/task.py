@@ -229,8 +229,11 @@ class Task(ABC):
             "p" in given
         )
         if missing := dict.fromkeys(name for name in needed if name not in {*given, *made}):
+            usual = {*self.required, self.reference_among(given)}
+            is_models_own = any(name in card.inputs and name not in usual for name in missing)
             raise BrainSegError(
                 f"Missing input: {', '.join(f'{title_of(name)} ({name})' for name in missing)}."
+                + f" The model '{card.name}' takes: {', '.join(card.inputs)}." * is_models_own
             )
         known = dict.fromkeys([*self.sequences, *card.inputs])
         known |= dict.fromkeys([*map(leader_of, known), *[REVERSED_B0] * ("dwi" in given)])

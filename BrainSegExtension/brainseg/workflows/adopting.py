@@ -23,12 +23,15 @@ from brainseg.io.archives import opening_archives
 from brainseg.io.contours import key_of, read_contours, read_stored_mask
 from brainseg.io.dicom.contour_files import ContourFile, contour_file_at
 from brainseg.io.identity import Images, check_belongs, drawn_elsewhere, is_same_pose
+from brainseg.io.image_file import is_image_file
 from brainseg.io.scan import Scan, Source
 from brainseg.io.stored_mask import StoredMask, on_grid_with_record
 from brainseg.tasks.exam import AlignedExam
 from brainseg.tasks.registry import get_task
 from brainseg.tasks.result import Placed, Result
 from brainseg.tasks.task import Task
+from brainseg.workflows.cases.case import Picks
+from brainseg.workflows.cases.find import exam_inputs
 from brainseg.workflows.exam_reading import aligned_exam
 from brainseg.workflows.pipeline import Request, run_pipeline
 from brainseg.workflows.returned_contours import read_returned
@@ -100,7 +103,7 @@ def plan(
         >>> brainseg.plan("cavity", "exam/", "edited.seg.nrrd", "plan/", extras=extras)
     """
     declared = get_task(task)
-    inputs = t1c if isinstance(t1c, Mapping) else {declared.references[0]: t1c}
+    inputs = t1c if isinstance(t1c, Mapping) else _images_at(declared, t1c, device, extras)
     if not inputs or inputs.keys() - declared.references:
         raise BrainSegError(f"A plan for this task takes: {', '.join(declared.references)}.")
     files = paths_of(masks.values()) if isinstance(masks, Mapping) else [Path(masks)]
@@ -118,6 +121,16 @@ def plan(
         other_files=files,
     )
     return plan_request(request, contours_on, progress)
+
+
+def _images_at(task: Task, source: Source, device: str, extras: Extras) -> Mapping[str, Source]:
+    """A folder of image files is an exam, as it is for `segment`."""
+    if isinstance(source, str | Path) and Path(source).is_dir():
+        files = [each for each in Path(source).glob("[!.]*") if each.is_file()]
+        if files and all(map(is_image_file, files)):
+            found = exam_inputs(task, Path(source), None, Picks(), device, extras)
+            return {name: found[name] for name in task.references if name in found}
+    return {task.references[0]: source}
 
 
 def _read_masks(masks: StrPath | Mapping[str, MaskSource]) -> dict[str, StoredMask]:
@@ -156,11 +169,11 @@ def returned_contours(task: Task, file: ContourFile, setting: Setting) -> Contou
 
     returned = read_returned(task, file, setting.scan, setting.planning)
     motion: Matrix = np.eye(4)
-    planning = None
-    if returned.scan is setting.planning:
+    if on_planning_image := returned.scan is setting.planning:
         mr, head = setting.scan.image, setting.exam.anatomy
         motion = register_to(returned.scan.image, "planning image", mr, head, setting.run)
-        planning = Placed(returned.scan, motion, returned.over(motion))
+    returned = returned.with_sides(motion @ setting.exam.anatomy.atlas_to_patient)
+    planning = Placed(returned.scan, motion, returned.over(motion)) if on_planning_image else None
     contours = contours_of(task, *returned.on(setting.exam.grid, motion))
     return replace(contours, findings=returned.findings, planning=planning)
 

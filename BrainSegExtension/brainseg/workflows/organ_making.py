@@ -41,6 +41,9 @@ def draw_organs(
     for key, probability in large.at_risk().items() if reference == "t1c" else ():
         if not isinstance(found.get(key), sitk.Image) and found.get(key) != NOT_SHOWN:
             found[key] = probability
+    for key in ("eye_l", "eye_r"):  # the coarse network draws a whole eye on any slices
+        if isinstance(found.get(key), str):
+            found[key] = NOT_SHOWN
     masks, reasons = {}, {}
     for key in (key for key in ORGAN_KEYS if key in wanted):
         outcome = found.get(key, NOT_SHOWN if reference == "t1c" else "it needs a T1c")

@@ -1,10 +1,12 @@
 """The way back: a structure set or a SEG that was edited in the planning system."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
 
+from brainseg.anatomy.lesions import lesions_of
 from brainseg.core.checksums import EMPTY
 from brainseg.core.errors import BrainSegError
 from brainseg.core.findings import Finding
@@ -14,7 +16,7 @@ from brainseg.core.masks import checksum_on, mask_on, volume_cm3
 from brainseg.core.names import UniqueNames
 from brainseg.core.record import DrawnOn, ResultRecord
 from brainseg.core.settings import load_site
-from brainseg.core.structures import structure_for
+from brainseg.core.structures import PAIRED_ORGANS, structure_for
 from brainseg.io.dicom.contour_files import ContourFile, read_rois
 from brainseg.io.dicom.objects import embedded_record
 from brainseg.io.dicom.patients import check_same_patient
@@ -23,6 +25,8 @@ from brainseg.tasks.task import Task
 from brainseg.workflows.cases.structure_sets import first_matching
 
 _NOT_ANATOMY = ("EXTERNAL", "SUPPORT", "FIXATION", "BOLUS", "DOSE_REGION")
+# For systems that give their ROIs no type. GammaPlan calls the head's outline "*Skull".
+_OUTLINE = re.compile(r"\*skull|body|external|outline|couch.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,18 @@ class Returned:
     masks: dict[str, sitk.Image]
     record: ResultRecord | None
     findings: list[Finding]
+
+    def with_sides(self, standard_to_scan: Matrix) -> "Returned":
+        """A paired organ that is named without a side gets the one on which it lies."""
+
+        def sided(key: str) -> str:
+            if key not in PAIRED_ORGANS:
+                return key
+            sides = {lesion.side for lesion in lesions_of(self.masks[key], standard_to_scan)}
+            named = f"{key}_{min(sides)[0]}" if sides in ({"left"}, {"right"}) else key
+            return key if named in self.masks else named
+
+        return replace(self, masks={sided(key): mask for key, mask in self.masks.items()})
 
     def over(self, to_scan: Matrix) -> dict[str, sitk.Image]:
         """The same voxels in the coordinates from which `to_scan` leads to their image."""
@@ -64,7 +80,11 @@ class Returned:
 def read_returned(task: Task, file: ContourFile, mr: Scan, planning: Scan | None) -> Returned:
     scan = _drawn_on(file, mr, planning)
     assert scan.series
-    wanted = [name for name, kind in file.types.items() if kind not in _NOT_ANATOMY]
+    wanted = [
+        name
+        for name, kind in file.types.items()
+        if kind not in _NOT_ANATOMY and (kind or not _OUTLINE.fullmatch(name))
+    ]
     drawn = [
         (name, mask)
         for name, mask in read_rois(file.path, scan.series, wanted)

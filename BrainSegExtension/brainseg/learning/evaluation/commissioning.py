@@ -8,11 +8,9 @@ from pathlib import Path
 
 from brainseg.core.structures import structure_for
 from brainseg.core.version import VERSION
-from brainseg.learning.evaluation.earlier import SUMMARY_FILE, Change, Earlier
+from brainseg.learning.evaluation.earlier import NOTABLE_DICE, SUMMARY_FILE, Change, Earlier
 from brainseg.learning.evaluation.scores import Evaluation, grouped, values_of, with_a_lesion
 from brainseg.reports.html import Markup, bullets, table, tag
-
-_NOTABLE_DICE = 0.02
 
 
 def write_summary(evaluation: Evaluation, folder: Path) -> None:
@@ -106,14 +104,14 @@ def changes_since(evaluation: Evaluation, earlier: Earlier) -> Iterator[Markup]:
             len(own),
             f"{statistics.fmean(c.dice_before for c in own):.3f}",
             f"{statistics.fmean(c.score.metrics.dice for c in own):.3f}",
-            sum(c.dice_gain > _NOTABLE_DICE for c in own),
-            sum(c.dice_gain < -_NOTABLE_DICE for c in own),
+            sum(c.dice_gain > NOTABLE_DICE for c in own),
+            sum(c.dice_gain < -NOTABLE_DICE for c in own),
         )
         for (model, key), own in by_structure.items()
     ]
     yield tag("h2", "What has changed")
     yield tag(
-        "p", f"Against {earlier.about}. A case counts if its Dice moved by over {_NOTABLE_DICE}."
+        "p", f"Against {earlier.about}. A case counts if its Dice moved by over {NOTABLE_DICE}."
     )
     yield table(rows, ("Model", "Structure", "Cases", "Mean Dice then", "Now", "Better", "Worse"))
     moved = [
@@ -126,7 +124,7 @@ def changes_since(evaluation: Evaluation, earlier: Earlier) -> Iterator[Markup]:
             "Its reference has changed too." * c.has_other_reference,
         )
         for c in sorted(changes, key=lambda change: change.dice_gain)
-        if abs(c.dice_gain) > _NOTABLE_DICE or c.has_other_reference
+        if abs(c.dice_gain) > NOTABLE_DICE or c.has_other_reference
     ]
     if moved:
         yield table(moved, ("Case", "Model", "Structure", "Dice", "Volume, cm³", ""))

@@ -76,7 +76,7 @@ def evaluate(
     models: Sequence[StrPath] = (),
     results: Sequence[StrPath] = (),
     split: str | None = None,
-    tolerance_mm: float = 1.0,
+    tolerance_mm: float | None = None,
     limits: Sequence[PassLimit] = (),
     earlier: StrPath | None = None,
     extras: Extras = _NO_EXTRAS,
@@ -93,9 +93,10 @@ def evaluate(
         models: Model folders, or "bundled", which is the default.
         results: Folders that `segment_cohort` or a node wrote.
         split: Only the cases of this split of a manifest.
-        tolerance_mm: The tolerance of the surface Dice and the added path.
+        tolerance_mm: The tolerance of the surface Dice and the added path. The default is 1 mm.
         limits: Pass limits, besides the site's for this task.
         earlier: An earlier evaluation's folder. Only its cases are taken, and compared with it.
+            Its limits and its tolerance hold, where none are given.
         extras: The preset and the margins by which the cohort's targets were drawn.
         picks: How to find the series and contours.
         device: "auto", "cpu", "cuda" or "mps".
@@ -108,7 +109,7 @@ def evaluate(
         >>> brainseg.evaluate("vs", "unseen/", models=["bundled", "run/"]).summary_text()
     """
     declared, titles = get_task(task), UniqueNames(40)
-    if not 0 <= tolerance_mm < 100:
+    if not 0 <= (tolerance_mm or 0) < 100:
         raise BrainSegError("The tolerance must lie between 0 and 100 mm.")
     titles.claim(REFERENCE)
     candidates = []
@@ -138,7 +139,11 @@ def evaluate(
         cohort.cases = [case for case in cohort.cases if before.has_case(case.name)]
         gone = before.cases - {str(as_written(case.name)) for case in cohort.cases}
         cohort.problems += [(name, "It is no longer in the cohort.") for name in sorted(gone)]
-    terms = Terms(tolerance_mm, limits, before, extras)
+        limits = before.with_limits(limits)
+        tolerance_mm = before.tolerance_mm if tolerance_mm is None else tolerance_mm
+    terms = Terms(
+        Terms.tolerance_mm if tolerance_mm is None else tolerance_mm, limits, before, extras
+    )
     return evaluate_cases(declared, cohort, candidates, out, terms, device, report)
 
 
@@ -207,6 +212,8 @@ def evaluate_cases(
         evaluation.warnings += _notes(evaluation, seen, extras)
         if unused := ", ".join(sorted(cohort.unused_rois)):
             evaluation.warnings.append(f"ROIs that were not scored: {unused}. --roi can name them.")
+        if terms.earlier:
+            evaluation.warnings.append(terms.earlier.summary_of(evaluation))
         evaluation.check(terms.limits)
         if folder:
             pictures: dict[str, list[Markup]] = defaultdict(list)

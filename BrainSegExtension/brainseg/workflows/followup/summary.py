@@ -68,7 +68,10 @@ def _sentence(track: Track) -> str:
 
 def _rano_sentence(rano: Sequence[RanoVisit]) -> str:
     if met := rano[-1].thresholds_met:
-        return f"RANO's imaging thresholds met on {rano[-1].date}: {'; '.join(met)}."
+        sums = ", then ".join(f"{visit.sum_of_products_mm2:.0f}" for visit in rano)
+        of_sum = f" That sum, of the products of each lesion's two diameters, was {sums} mm²."
+        of_sum *= any(each.startswith("the sum") for each in met)
+        return f"RANO's imaging thresholds met on {rano[-1].date}: {'; '.join(met)}.{of_sum}"
     if not any(visit.measurable_lesions for visit in rano):
         return "No lesion is large enough to be measurable by RANO at any date."
     return f"None of RANO's imaging thresholds is met on {rano[-1].date}."
