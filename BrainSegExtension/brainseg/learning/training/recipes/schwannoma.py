@@ -22,7 +22,7 @@ from brainseg.tasks.schwannoma.inputs import canal_input
 
 # The smallest are the hardest, and get the most examples.
 _VOLUMES_CM3 = [(0.02, 0.12), (0.02, 0.12), (0.02, 20), (0.1, 2), (0.5, 20)]
-_VOLUMES_ON_T2_CM3 = [(0.03, 0.15), (0.03, 0.4), (0.2, 3), (0.3, 4), (1, 20)]
+_VOLUMES_ON_T2_CM3 = [(0.04, 0.12), (0.04, 0.12), (0.04, 0.4), (0.2, 3), (0.5, 20)]
 
 
 def _example(pack: Pack, random: RandomSource, t2: bool) -> tuple[Tensor, Tensor]:
