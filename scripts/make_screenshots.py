@@ -87,7 +87,7 @@ def segmented(desktop: Any, module: str) -> Any:
 
 
 def save_panel(panel: Any, name: str) -> None:
-    panel.parent.resize(540, panel.parent.sizeHint().height())
+    panel.parent.resize(540, panel.parent.sizeHint.height())
     slicer.app.processEvents()
     panel.parent.grab().save(str(SCREENSHOTS / f"{name}-panel.png"))
     panel.exit()

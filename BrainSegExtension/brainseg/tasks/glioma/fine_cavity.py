@@ -28,7 +28,7 @@ def redrawn(draft: Volume, grid: Grid, deepest: Point, refiner: Refiner) -> Volu
     fine = refiner.probability("cavity", drawn.astype(np.float32), [Click("cavity", deepest)], crop)
     on_grid = sitk.GetArrayFromImage(resample(image_of(fine, crop.to_patient), grid))
     blended = _DRAFT_SHARE * draft + (1 - _DRAFT_SHARE) * _joined_to(draft > 0.5, on_grid)
-    blended = _ODDS * blended / (1 + (_ODDS - 1) * blended)
+    blended *= _ODDS / (1 + (_ODDS - 1) * blended)
     # The refiner moves an outline. It does not get to withdraw the cavity.
     return blended if 2 * (blended > 0.5).sum() > len(voxels) else draft
 
