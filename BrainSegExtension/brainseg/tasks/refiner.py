@@ -20,7 +20,7 @@ from brainseg.networks.device import Runner
 from brainseg.networks.model import bundled_model
 from brainseg.networks.tensors import grid_points
 from brainseg.tasks.exam import AlignedExam
-from brainseg.tasks.glioma.inputs import click_input, glioma_input
+from brainseg.tasks.glioma_inputs import click_input, glioma_input
 from brainseg.tasks.task import Task
 from brainseg.tasks.views import inside_skull, within_reach
 

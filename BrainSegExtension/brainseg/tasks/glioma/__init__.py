@@ -43,6 +43,6 @@ class GliomaTask(Task):
     def network_input(
         self, card: ModelCard, channels: Tensor, inside: Tensor, positions: Tensor, operated: bool
     ) -> Tensor:
-        from brainseg.tasks.glioma.inputs import glioma_input
+        from brainseg.tasks.glioma_inputs import glioma_input
 
         return glioma_input(card, channels, inside, positions, operated)

@@ -14,7 +14,7 @@ from brainseg.learning.simulation.scanner import box_view
 from brainseg.learning.training.recipes.losses import overlap_terms
 from brainseg.learning.training.recipes.recipe import HEADS_CREDIT, Recipe
 from brainseg.networks.card import ModelCard
-from brainseg.tasks.glioma.inputs import glioma_input
+from brainseg.tasks.glioma_inputs import glioma_input
 
 # Small patches show more lesions a second, and large ones teach what lies around them.
 # None may be 32 deep: on a CPU, bfloat16 gives wrong gradients where a level has only two slices.

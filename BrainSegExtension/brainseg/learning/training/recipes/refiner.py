@@ -18,7 +18,7 @@ from brainseg.learning.training.recipes.losses import overlap_loss
 from brainseg.learning.training.recipes.recipe import Recipe
 from brainseg.learning.training.recipes.schwannoma import canal_patch
 from brainseg.networks.tensors import blur
-from brainseg.tasks.glioma.inputs import click_input, glioma_input
+from brainseg.tasks.glioma_inputs import click_input, glioma_input
 
 _PATCH = (48, 48, 48)
 _CAVITY, _ENHANCING, _CORE, _FLAIR = range(4)

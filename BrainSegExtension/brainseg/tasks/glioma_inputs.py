@@ -1,4 +1,4 @@
-"""What the glioma networks are given, in training and in use."""
+"""What the glioma network and the refiner are given, in training and in use."""
 
 from collections.abc import Sequence
 
