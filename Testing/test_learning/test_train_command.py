@@ -214,6 +214,9 @@ def test_p_and_q_are_learned_as_new_inputs_and_outputs(tmp_path):
     result = brainseg.segment("gbm-dti", inputs, model=trained.model)
     assert not any(s.by_rule for s in result.structures)
     assert min(dice(result.masks[key], masks[key]) for key in "pq") > 0.55
+    # Each starts as a copy of another output, and must have learned more than that.
+    for key, start in (("p", "flair"), ("q", "core")):
+        assert dice(result.masks[key], masks[key]) > dice(result.masks[start], masks[key])
     assert dice(result.masks["flair"], sitk.ReadImage(task.sample("truth"))) > 0.8
     del inputs["p"], inputs["q"]
     assert "p" not in brainseg.segment("gbm-dti", inputs, model=trained.model).masks

@@ -16,7 +16,7 @@ from brainseg.maps import correction
 from brainseg.maps.distortion import from_reversed
 from brainseg.tasks.registry import get_task
 from brainseg.workflows import undistorting
-from builders import dice, like
+from builders import dice, like, moved, turned
 from tensors import VECTORS, B, signals
 
 pytestmark = pytest.mark.usefixtures("remembered_networks")
@@ -47,7 +47,7 @@ def test_a_real_patients_maps(data, fields):
     case = data / "glioma/dti/UCSF-PDGM-0004"
     real = {name: sitk.ReadImage(case / f"{name}.nii.gz") for name in TASK.sample_sequences}
     before = brainseg.segment("gbm-dti", real)
-    assert fields.pop() is None
+    assert fields.pop().indices is None
     assert Grid.of(before.aligned["p"]).corners_apart_mm(Grid.of(real["p"])) < 0.5
     for seed in (2, 3):
         shifts = random_shifts(real["p"], 8, seed)
@@ -57,6 +57,18 @@ def test_a_real_patients_maps(data, fields):
         assert mean_error_mm(fields.pop()[0], shifts, 1, real["p"], result.aligned["p"]) < 1
         assert dice(result.masks["p"], before.masks["p"]) > 0.93
         assert "distortion_corrected" in [finding.code for finding in result.findings]
+
+
+@pytest.mark.parametrize(("turn", "shift"), [((0, 0, 0), (1.5, 0, -2)), ((0, 2, 0), (0, 0, 1))])
+def test_a_slight_motion_of_the_maps_is_undone_without_resampling(data, turn, shift):
+    case = data / "glioma/dti/UCSF-PDGM-0004"
+    real = {name: sitk.ReadImage(case / f"{name}.nii.gz") for name in TASK.sample_sequences}
+    grid = Grid.of(real["p"])
+    about_middle = grid.corners.mean(0) @ (np.eye(3) - turned(turn)).T
+    maps = {name: moved(real[name], turned(turn), about_middle + shift) for name in "pq"}
+    result = brainseg.segment("gbm-dti", real | maps)
+    errors = np.linalg.norm(Grid.of(result.aligned["p"]).points() - grid.points(), axis=-1)
+    assert errors[sitk.GetArrayFromImage(real["p"]) > 0].mean() < 1
 
 
 @pytest.fixture(scope="module")

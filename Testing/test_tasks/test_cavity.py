@@ -214,7 +214,7 @@ def test_the_refiner_redraws_only_the_bundled_models_cavity(data, tmp_path):
     assert 0.7 < dice(ours.masks["cavity"], site.masks["cavity"]) < 1
 
 
-@pytest.mark.parametrize(("answer", "share"), [(0, 1), (1, 1.9)])
+@pytest.mark.parametrize(("answer", "share"), [(0, 1), (1, 1.3**3)])
 def test_the_refiner_moves_an_outline_but_withdraws_and_adds_no_cavity(answer, share):
     """This refiner sees nothing, or a wider ball and a second hollow apart from it."""
     grid = Grid.centred((48, 48, 48), 1.5, np.eye(4))

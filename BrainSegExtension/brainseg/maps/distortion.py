@@ -7,6 +7,7 @@ match, so the field there only bridges that of the brain around it.
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
@@ -30,6 +31,15 @@ _DEEP, _SHADING_MM = 0.97, 9.0
 _BRIGHT = 1.35
 
 
+class Distortion(NamedTuple):
+    indices: Tensor | None
+    """For each voxel, where it lies in the distorted image. None for too small a shift to tell."""
+    reach_mm: float
+    motion: Matrix
+    """The rigid part alone, from a voxel's indices to those at which it lies."""
+    motion_mm: float
+
+
 def phase_axis(grid: Grid, direction: Matrix | None) -> int:
     """Where the header does not say, it is the usual one: from front to back."""
     along = np.array([0, 1, 0]) if direction is None else direction
@@ -38,11 +48,10 @@ def phase_axis(grid: Grid, direction: Matrix | None) -> int:
 
 def against_anatomy(
     p: sitk.Image, images: Sequence[sitk.Image], inside: sitk.Image, axis: int
-) -> tuple[Tensor, float] | None:
-    """For each voxel of `p`, the indices at which it truly lies, and the shift's reach in mm.
+) -> Distortion | None:
+    """It is None if `p` shows too little of the brain.
 
-    All images are rigidly aligned. `inside` is the probability of lying inside the skull. It is
-    None if the shift is too small to be told from the method's own error.
+    All images are rigidly aligned. `inside` is the probability of lying inside the skull.
     """
     voxels = np.argwhere(sitk.GetArrayViewFromImage(inside) > 0.2)[:, ::-1]
     field = Field(Grid.of(p), axis, geometry.apply(Grid.of(inside).to_patient, voxels[::7]))
@@ -79,17 +88,17 @@ def against_anatomy(
     return _settled(field, skull > 0.9)
 
 
-def _settled(field: Field, brain: Tensor) -> tuple[Tensor, float] | None:
+def _settled(field: Field, brain: Tensor) -> Distortion:
     """As for any sequence, a rigid correction that is too small to be sure of is not applied."""
     shifts = field.shifts_mm()[:, brain]
     along, others = shifts[field.axis].abs().numpy(), [n for n in range(3) if n != field.axis]
-    peak = float(np.quantile(along, 0.995))
-    if along.mean() < _LEAST_MEAN_MM and peak < _LEAST_PEAK_MM:
-        return None
-    indices = field.on_grid()
-    if shifts[others].square().sum(0).sqrt().mean() < ALREADY_ALIGNED_MM:
-        indices[others] = grid_points(indices.shape[1:], np.eye(4), indices.device)[others]
-    return indices, peak
+    peak, indices = float(np.quantile(along, 0.995)), None
+    across_mm = float(shifts[others].square().sum(0).sqrt().mean())
+    if along.mean() >= _LEAST_MEAN_MM or peak >= _LEAST_PEAK_MM:
+        indices = field.on_grid()
+        if across_mm < ALREADY_ALIGNED_MM:
+            indices[others] = grid_points(indices.shape[1:], np.eye(4), indices.device)[others]
+    return Distortion(indices, peak, field.motion(), across_mm)
 
 
 def _features(images: Sequence[sitk.Image], skull: Tensor, lattice: Grid) -> tuple[Tensor, Tensor]:

@@ -81,6 +81,15 @@ class Field:
         """For each point of the lattice, where it lies in the distorted image."""
         return self._indices + self.shifts_mm(sign, moves) / self._spacing
 
+    def motion(self) -> geometry.Matrix:
+        """The rigid motion alone, between indices of the image."""
+        spacing, rigid = np.array(self._grid.spacing), self._rigid.double().numpy()
+        turn = np.eye(3) + np.cross(rigid[:3] / 50, np.eye(3)).T
+        left, _, right = np.linalg.svd(turn)
+        linear, centre = left @ right * spacing / spacing[:, None], self._centre.flatten().numpy()
+        shift = np.insert(rigid[3:], self.axis, 0) / spacing
+        return geometry.affine(linear, centre - linear @ centre + shift)
+
     def on_grid(self, moves: bool = True) -> Tensor:
         """The same for each voxel of the image's own grid."""
         grid, start = self._grid, self._to_index[:3, 3]

@@ -7,6 +7,7 @@ import SimpleITK as sitk
 import torch
 from torch import Tensor
 
+from brainseg.anatomy.alignment import ALREADY_ALIGNED_MM
 from brainseg.anatomy.regions import Anatomy
 from brainseg.core import geometry
 from brainseg.core.findings import Finding
@@ -18,9 +19,8 @@ from brainseg.maps.make import FittedScan
 from brainseg.maps.tensor import fit_maps
 from brainseg.networks.tensors import sample
 
-# Distortion pulls a rigid fit away from where the header rightly puts the maps: this far, and
-# this far even when it is too slight to be corrected.
-_PULLED_MM, _UNSURE_MM = 4.0, 1.0
+# Distortion can pull a rigid fit this far from where the header rightly puts the maps.
+_PULLED_MM = 4.0
 
 
 def undistorted(
@@ -40,14 +40,16 @@ def undistorted(
     found = against_anatomy(
         placed(sitk.Image(scan.image), start), anatomical, head.intracranial, axis
     )
-    indices, to_patient = (
-        fitted.undistortion,
-        start if moved_mm < _UNSURE_MM else aligned.to_patient,
-    )
-    if found:
-        to_patient = start
-        indices = found[0] if indices is None else sample(indices, found[0], outside="border")
-        message = f"The diffusion maps were moved by up to {found[1]:.0f} mm to undo distortion."
+    indices, to_patient = fitted.undistortion, start if found else aligned.to_patient
+    if found and found.indices is None:
+        # This fit is truer than the one by mutual information, so it has the last word on the pose.
+        if moved_mm >= _PULLED_MM or found.motion_mm >= ALREADY_ALIGNED_MM:
+            to_patient = start @ np.linalg.inv(found.motion)
+    elif found and (shifted := found.indices) is not None:
+        indices = shifted if indices is None else sample(indices, shifted, outside="border")
+        message = (
+            f"The diffusion maps were moved by up to {found.reach_mm:.0f} mm to undo distortion."
+        )
         findings.append(Finding("distortion_corrected", message))
     if fitted.correction:
         new = fit_maps(fitted.correction.applied(indices))

@@ -18,12 +18,14 @@ from brainseg.networks.tensors import grid_points
 from brainseg.tasks.task import Task
 
 _UNSEEN_LOGIT = -5.0
+# The p region holds the FLAIR abnormality and q the core, so each is learned from there.
+_STARTS_AS = {"p": "flair", "q": "core"}
 _PULL = 0.1
 _WARMING_STEPS = 50  # however short the run, so that a very short one hardly moves
 
 
 def widened(start: Model, task: Task, inputs: list[str], outputs: list[str]) -> Model:
-    """The starting model with further inputs and outputs, which at first change nothing."""
+    """The starting model with further inputs and outputs, which leave its own as they are."""
     card = start.card
     if card.kind != "unet":
         raise BrainSegError(f"Only BrainSeg's own U-Nets can be fine-tuned, not '{card.name}'.")
@@ -39,6 +41,10 @@ def widened(start: Model, task: Task, inputs: list[str], outputs: list[str]) -> 
     weights["stem.0.weight"] = torch.cat([stem[:, :at], unweighted, stem[:, at:]], 1)
     weights["head.weight"] = torch.cat([head, head.new_zeros(len(new_outputs), *head.shape[1:])])
     weights["head.bias"] = torch.cat([bias, bias.new_full((len(new_outputs),), _UNSEEN_LOGIT)])
+    for row, key in enumerate(new_outputs, len(head)):
+        if (like := _STARTS_AS.get(key, "")) in card.outputs:
+            for name in ("head.weight", "head.bias"):
+                weights[name][row] = weights[name][card.outputs.index(like)]
     sizes = {"inputs": stem.shape[1] + len(new_inputs), "outputs": len(head) + len(new_outputs)}
     card = replace(
         card,
