@@ -7,6 +7,7 @@ from torch import Tensor
 from brainseg.core import geometry
 from brainseg.core.grids import Grid
 from brainseg.maps.interpolation import cubic_spline
+from brainseg.maps.motion import rotation_of
 from brainseg.networks.tensors import grid_points
 
 LATTICE_MM = 3.0
@@ -85,8 +86,8 @@ class Field:
         """The rigid motion alone, between indices of the image."""
         spacing, rigid = np.array(self._grid.spacing), self._rigid.double().numpy()
         turn = np.eye(3) + np.cross(rigid[:3] / 50, np.eye(3)).T
-        left, _, right = np.linalg.svd(turn)
-        linear, centre = left @ right * spacing / spacing[:, None], self._centre.flatten().numpy()
+        linear = rotation_of(turn) * spacing / spacing[:, None]
+        centre = self._centre.flatten().numpy()
         shift = np.insert(rigid[3:], self.axis, 0) / spacing
         return geometry.affine(linear, centre - linear @ centre + shift)
 
