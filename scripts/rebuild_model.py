@@ -12,6 +12,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "BrainSegExtension"))
 
 from brainseg.core.errors import BrainSegError
+from brainseg.core.own_process import tune_process
 from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.training.fit import Run, fit
 from brainseg.learning.training.processes import joined_processes
@@ -33,6 +34,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=math.inf, help="stop after this long")
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
+    tune_process()
 
     pack = options.work / options.model / "pack.npz"
     if not pack.exists():

@@ -12,7 +12,7 @@ if __name__ == "__main__":
 
     from brainseg.core.own_process import tune_process
 
-    tune_process()
+    tune_process(will_segment=True)
 
     from BrainSegSlicer.worker_main import main
 

@@ -223,3 +223,8 @@ def test_cubic_sampling_is_near_scipys():
     cubic, linear = (ndimage.map_coordinates(values, points[::-1], order=n) for n in (3, 1))
     ours = sample_cubic(torch.from_numpy(values), torch.from_numpy(points)).numpy()
     assert np.std(ours - cubic) < 0.3 * np.std(linear - cubic)
+
+
+def test_an_exam_of_only_diffusion_says_so(unpack):
+    with pytest.raises(brainseg.BrainSegError, match="only diffusion or perfusion"):
+        brainseg.segment("gbm-dti", unpack("diffusion/canon-oblique"))

@@ -13,6 +13,7 @@ from brainseg.core.findings import Finding
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import moved
 from brainseg.core.sequences import title_of
+from brainseg.core.threads import for_each
 
 _log = logging.getLogger(__name__)
 # A correction smaller than this is within the method's own error.
@@ -37,30 +38,32 @@ def align_sequences(
     Each image moves with its leader. A `spare` one that will not go is left out, with a finding.
     `head_in` finds the head in an image whose header does not lead to a clear match.
     """
-    fixed, motions, findings = Fixed(images[reference], head.intracranial), {}, []
-    for name in (name for name in images if leaders[name] == name != reference):
+    fixed = Fixed(images[reference], head.intracranial)
+
+    def motion_of(name: str) -> tuple[Matrix | None, list[Finding]]:
         registration = Registration(fixed, images[name])
         try:
             fit = registration.refine(np.eye(4))
-            if (
-                sharpness := registration.sharpness(fit)
-            ) < GOOD_SHARPNESS or fit.overlap < _GOOD_OVERLAP:
-                fit, sharpness = best_fit(
-                    registration, head_in(name).pose @ np.linalg.inv(head.pose)
-                )
-            motions[name], noted = _judged(registration, fit, sharpness, name)
+            sharpness = registration.sharpness(fit)
+            if sharpness < GOOD_SHARPNESS or fit.overlap < _GOOD_OVERLAP:
+                by_anatomy = head_in(name).pose @ np.linalg.inv(head.pose)
+                fit, sharpness = best_fit(registration, by_anatomy)
+            return _judged(registration, fit, sharpness, name)
         except CannotJudgeError:
             if name not in spare:
                 raise
             message = f"The {title_of(name)} could not be aligned, and was not used."
-            noted = [Finding("sequence_left_out", message)]
-        findings += noted
+            return None, [Finding("sequence_left_out", message)]
+
+    outcomes = for_each((name for name in images if leaders[name] == name != reference), motion_of)
+    motions = {name: motion for name, (motion, _) in outcomes.items() if motion is not None}
+    findings = [finding for _, noted in outcomes.values() for finding in noted]
     aligned = {
         name: image if name == reference else moved(image, motions[leaders[name]])
         for name, image in images.items()
         if leaders[name] in (reference, *motions)
     }
-    heads = {reference: head} | {name: head.as_shown_by(aligned[name]) for name in motions}
+    heads = {reference: head} | for_each(motions, lambda name: head.as_shown_by(aligned[name]))
     return aligned, heads, findings
 
 

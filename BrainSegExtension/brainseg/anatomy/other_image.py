@@ -38,9 +38,7 @@ def register_to(
     )
     if sharpness < GOOD_SHARPNESS:
         # A CT shows little brain, so the skull's edge can drown what tells one head from another.
-        deep = Registration(
-            Fixed(mr, sitk.BinaryErode(anatomy.intracranial > 0.5, [3, 3, 3])), other
-        )
+        deep = Registration(Fixed(mr, anatomy.deep()), other)
         sharpness = deep.sharpness(deep.measure(fit.to_moving))
     if sharpness < GOOD_SHARPNESS or fit.overlap < LEAST_OVERLAP:
         raise CannotJudgeError(

@@ -13,11 +13,13 @@ from brainseg.anatomy.lobes import place_at, side_at
 from brainseg.core import geometry
 from brainseg.core.geometry import Matrix, Vector
 from brainseg.core.grids import Grid, image_of, values_on
+from brainseg.core.masks import without_holes
+from brainseg.core.morphology import closed, dilated, eroded, opened
 
 _VAULT_FROM_MM = 35
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Anatomy:
     """`regions` and `values` are (z, y, x) on `grid`; `regions` has a leading `Region` axis."""
 
@@ -54,18 +56,23 @@ class Anatomy:
     @cached_property
     def intracranial(self) -> sitk.Image:
         """Probability of lying inside the skull. Hollows are filled, so a cavity stays inside."""
-        probability = self.probability(*list(Region)[atlas.INTRACRANIAL])
-        head = sitk.RelabelComponent(sitk.ConnectedComponent(probability > 0.5)) == 1
-        hollows = sitk.BinaryMorphologicalOpening(
-            sitk.BinaryMorphologicalClosing(head, [5, 5, 5]) - head, [1, 1, 1]
-        )
+        probability, to_patient = self.regions[atlas.INTRACRANIAL].sum(0), self.grid.to_patient
+        likely = image_of((probability > 0.5).view(np.uint8), to_patient)
+        head = sitk.GetArrayFromImage(sitk.RelabelComponent(sitk.ConnectedComponent(likely))) == 1
+        hollows = opened(closed(head, 5) & ~head, 1)
         # The skull's base has true hollows, such as the petrous ridges; its vault has none.
-        height = geometry.apply(np.linalg.inv(self.atlas_to_patient), self.grid.points())[..., 2]
-        vault = image_of((height > _VAULT_FROM_MM).astype(np.uint8), self.grid.to_patient)
-        filled = sitk.BinaryFillhole(head | (hollows & vault))
-        certain = sitk.Cast(sitk.BinaryErode(filled, [1, 1, 1]) | (filled - head), sitk.sitkFloat32)
-        near = sitk.Cast(sitk.BinaryDilate(filled, [1, 1, 1]), sitk.sitkFloat32)
-        return sitk.Maximum(probability * near, certain)
+        to_standard = np.linalg.inv(self.atlas_to_patient) @ to_patient
+        height = geometry.apply(to_standard, np.argwhere(hollows)[:, ::-1])[:, 2]
+        hollows[hollows.nonzero()] = height > _VAULT_FROM_MM
+        covered = image_of((head | hollows).view(np.uint8), to_patient)
+        filled = sitk.GetArrayFromImage(without_holes(covered)) > 0
+        certain = eroded(filled, 1) | (filled & ~head)
+        return image_of(np.maximum(probability * dilated(filled, 1), certain), to_patient)
+
+    def deep(self) -> sitk.Image:
+        """A mask of what lies well inside the skull."""
+        inside = sitk.GetArrayFromImage(self.intracranial) > 0.5
+        return image_of(eroded(inside, 3).view(np.uint8), self.grid.to_patient)
 
     def level(self, *regions: Region, quantile: float = 0.5) -> float:
         """The intensity above air in these regions; NaN if the image hardly shows them."""

@@ -11,8 +11,8 @@ from torch import Tensor
 from brainseg.anatomy.matching import Climb, Sampled, shared_information
 from brainseg.core import geometry
 from brainseg.core.geometry import Matrix
-from brainseg.core.grids import Grid
-from brainseg.networks.tensors import distance_to
+from brainseg.core.grids import Grid, Mask
+from brainseg.core.morphology import dilated
 
 # The blur in mm, the points, the step in mm that counts as none, and the most steps.
 _STAGES = ((3.0, 5_000, 0.3, 25), (0.0, 24_000, 0.06, 12))
@@ -37,18 +37,18 @@ class Fixed:
         """A CT, which shows little to match, needs the `thorough` fit."""
         self.stages = _THOROUGH_STAGES if thorough else _STAGES
         self.image, self._grid = Sampled(image), Grid.of(region)
-        self._inside = torch.from_numpy(sitk.GetArrayFromImage(region) > 0.3)
+        self._inside = sitk.GetArrayFromImage(region) > 0.3
         self.brain = self._scattered(self._inside, _MEASURED_POINTS)
         self.values = self.image.at(self.brain, np.eye(4))[0]
 
     @cached_property
     def head(self) -> Tensor:
         """The skull's edges steady the fit. Its quality is judged on the brain alone."""
-        return self._scattered(distance_to(self._inside, 5) < 4.5, self.stages[-1][1])
+        return self._scattered(dilated(self._inside, 4), self.stages[-1][1])
 
-    def _scattered(self, where: Tensor, count: int) -> Tensor:
+    def _scattered(self, where: Mask, count: int) -> Tensor:
         """Between the voxels, so that a pose does not look best where two grids coincide."""
-        voxels, chance = np.argwhere(where.numpy())[:, ::-1], np.random.default_rng(0)
+        voxels, chance = np.argwhere(where)[:, ::-1], np.random.default_rng(0)
         voxels = voxels if len(voxels) else np.zeros((1, 3), np.intp)
         indices = voxels[np.sort(chance.integers(len(voxels), size=count))] + chance.uniform(
             -0.5, 0.5, (count, 3)

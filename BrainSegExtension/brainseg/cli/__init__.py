@@ -21,7 +21,7 @@ from brainseg.io.archives import opening_archives
 
 
 def run() -> NoReturn:
-    tune_process()
+    tune_process(will_segment="segment" in sys.argv[1:3])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     # ITK's own complaints would bury the one message that explains.

@@ -7,6 +7,7 @@ import SimpleITK as sitk
 
 from brainseg.core.grids import Grid, Mask, image_of
 from brainseg.core.masks import cropped, pasted, volume_cm3
+from brainseg.core.threads import for_each
 
 _PINHOLE_MM2 = 12.0
 _FEWEST_VOXELS = 4
@@ -84,11 +85,13 @@ def tidied(
         return without_pinholes(without_specks(mask, smallest_cm3), axes=(0, 1, 2))
 
     if hollow is None or hollow not in masks:
-        return {key: tidy(mask) for key, mask in masks.items()}
-    cavity, done = tidy(masks[hollow]), {}
+        return for_each(masks, lambda key: tidy(masks[key]))
+    cavity = tidy(masks[hollow])
     overlaps = volume_cm3(cavity) > 0
-    for key in masks.keys() - {hollow}:
-        done[key] = tidy(masks[key] > cavity if overlaps and key in solid else masks[key])
+    done = for_each(
+        masks.keys() - {hollow},
+        lambda key: tidy(masks[key] > cavity if overlaps and key in solid else masks[key]),
+    )
     for key in done.keys() & set(solid) if overlaps else ():
         cavity = cavity > done[key]
     done[hollow] = without_specks(cavity, smallest_cm3)

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +11,10 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from brainseg.core import geometry
-from brainseg.core.checksums import box_around
 from brainseg.core.errors import BrainSegError
 from brainseg.core.findings import Point
 from brainseg.core.grids import Grid, resample
+from brainseg.core.masks import cropped
 from brainseg.core.polygons import trace_loops
 from brainseg.core.structures import Colour
 from brainseg.io.paths import for_itk
@@ -33,13 +33,17 @@ _SQUARES = 6
 _UNSURE = (0.25, 0.75)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outline:
     """With a `probability`, the patches where the model is unsure are shaded."""
 
     mask: sitk.Image
     colour: Colour
     probability: sitk.Image | None = None
+    box: Grid = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.box = Grid.of(cropped(self.mask))
 
 
 def width_for(volume_cm3: float) -> float:
@@ -115,21 +119,25 @@ def _figure(
 
 
 def _paths(outline: Outline, grid: Grid) -> str:
-    def traced(inside: NDArray[np.bool_]) -> str:
-        box = box_around(inside[None])[1:]
-        loops = (
-            (loop + (box[1].start, box[0].start)).tolist() for loop in trace_loops(inside[box])
-        )
-        return "".join("M" + " ".join(f"{x},{y}" for x, y in loop) + "Z" for loop in loops)
-
     colour, shading = f"rgb{tuple(map(int, outline.colour))}", ""
-    if outline.probability is not None:
-        values = sitk.GetArrayFromImage(resample(outline.probability, grid))[0]
-        unsure = traced((values > _UNSURE[0]) & (values < _UNSURE[1]))
+    if (probability := outline.probability) is not None:
+        unsure = _traced(probability, Grid.of(probability), grid, *_UNSURE)
         shading = f'<path d="{unsure}" fill="{colour}" fill-opacity="0.35"/>'
-    shares = resample(outline.mask, grid, pixel_type=sitk.sitkFloat32)
-    inside = sitk.GetArrayFromImage(shares)[0] > 0.5
-    return f'{shading}<path d="{traced(inside)}" stroke="{colour}" stroke-width="1.2"/>'
+    inside = _traced(outline.mask, outline.box, grid, 0.5, np.inf)
+    return f'{shading}<path d="{inside}" stroke="{colour}" stroke-width="1.2"/>'
+
+
+def _traced(image: sitk.Image, box: Grid, grid: Grid, low: float, high: float) -> str:
+    """A path around the picture's pixels with values in this range, all of which lie in `box`."""
+    part = grid.around(box.corners, margin=int(max(box.spacing) / min(grid.spacing)) + 1)
+    values = sitk.GetArrayFromImage(resample(image, part, pixel_type=sitk.sitkFloat32))[0]
+    corner = geometry.apply(np.linalg.inv(grid.to_patient), part.corners[0])[:2].round()
+    steps = []
+    for loop in trace_loops((values > low) & (values < high)):
+        x, y = loop[0] + corner
+        moves = np.diff(loop, axis=0).astype(int).ravel().tolist()
+        steps.append(f"M{x},{y}l{' '.join(map(str, moves))}Z")
+    return "".join(steps)
 
 
 def _line(grid: Grid, label: str, start: Point, end: Point) -> str:

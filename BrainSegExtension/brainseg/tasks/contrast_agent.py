@@ -1,5 +1,7 @@
 """Whether a T1 was taken with contrast agent, from the structures that always take it up."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import SimpleITK as sitk
 
@@ -22,9 +24,20 @@ _WEIGHTS, _BIAS = (12.1, 17.74, 1.58, 4.83), 6.96
 _GREY_UNLIKE_T1, _LEAST_LOG_ODDS_LIKE_FLAIR = 1.02, 5.0
 _LEAST_LOG_ODDS = 1.0  # to contour a plain T1 is worse than to ask the user
 
+_vein_shares: WeakKeyDictionary[Anatomy, float] = WeakKeyDictionary()
+
 
 def bright_vein_share(image: sitk.Image, head: Anatomy) -> float:
-    """The volume of sinuses that outshine the brain beside them, over that of the cerebellum."""
+    """The volume of sinuses that outshine the brain beside them, over that of the cerebellum.
+
+    `head` is as `image` shows it. Several checks ask for this, so it is kept with the head.
+    """
+    if head not in _vein_shares:
+        _vein_shares[head] = _measured_vein_share(image, head)
+    return _vein_shares[head]
+
+
+def _measured_vein_share(image: sitk.Image, head: Anatomy) -> float:
     grid = Grid.centred((104, 72, 48), 1.5, head.pose @ geometry.affine(np.eye(3), (0, 40, 0)))
     # Against nearby brain, since surface coils make the back of the head brighter.
     brain = (head.regions[list(atlas.BRAIN)].sum(0) > 0.9).astype(np.float32)

@@ -14,6 +14,8 @@ from brainseg.networks.tensors import grid_points
 
 _CLICK_REACH_VOXELS = 4.5
 CLICKABLE_KINDS = 4
+# The networks have not learned p and q. p holds the FLAIR abnormality, and q the core.
+STANDS_IN_FOR = {"p": "flair", "q": "core"}
 
 
 def click_input(

@@ -20,13 +20,11 @@ from brainseg.networks.device import Runner
 from brainseg.networks.model import bundled_model
 from brainseg.networks.tensors import grid_points
 from brainseg.tasks.exam import AlignedExam
-from brainseg.tasks.glioma_inputs import click_input, glioma_input
+from brainseg.tasks.glioma_inputs import STANDS_IN_FOR, click_input, glioma_input
 from brainseg.tasks.task import Task
 from brainseg.tasks.views import inside_skull, within_reach
 
 _SEQUENCES = ("t1c", "t1", "t2", "flair")
-# Which of the network's structures stands in for one that it has not learned. The default is core.
-_STANDS_IN = {"p": "flair"}
 _VOXEL_MM = {"cavity": 1.2, "enhancing": 1.2, "core": 1.4, "flair": 1.6}
 _BEYOND_SKULL_VOXELS = 5
 
@@ -69,7 +67,7 @@ class Refiner:
         return holds_point(self._head, point)
 
     def _kind_of(self, key: str) -> str:
-        return key if key in self.card.outputs else _STANDS_IN.get(key, "core")
+        return key if key in self.card.outputs else STANDS_IN_FOR.get(key, "core")
 
     def crop_at(self, key: str, centre: Matrix, wide: bool) -> Grid:
         spacing = self._task.click_voxel_mm or _VOXEL_MM[self._kind_of(key)]

@@ -8,17 +8,19 @@ from brainseg.anatomy.regions import Anatomy
 from brainseg.core import geometry
 from brainseg.core.errors import BrainSegError
 from brainseg.core.grids import Grid, Mask, Volume, values_on
+from brainseg.core.morphology import within
 from brainseg.core.sequences import MAPS_OF
+from brainseg.core.threads import for_each
 from brainseg.networks.device import Runner
 from brainseg.networks.ermis import SLICE_PIXELS
 from brainseg.networks.model import Model
-from brainseg.networks.tensors import distance_to, grid_points, standardised_input
+from brainseg.networks.tensors import grid_points, standardised_input
 from brainseg.tasks.exam import AlignedExam, View
 from brainseg.tasks.task import Task
 
 # The edge of the mask, in probability of lying inside the skull. Lower would let marrow in.
 _INSIDE_FROM, _INSIDE_TO = 0.35, 0.65
-_REACH_VOXELS = 4
+_REACH_VOXELS = 3.9
 
 
 def probabilities_in(
@@ -37,13 +39,13 @@ def probabilities_in(
     judged = (
         within_reach(view.inside, view.channels[0]) if card.knows_operation else view.inside > 0
     )
-    return dict(zip(card.outputs, logits.sigmoid().numpy() * judged, strict=True))
+    probabilities = logits.contiguous().sigmoid_().mul_(torch.from_numpy(judged))
+    return dict(zip(card.outputs, probabilities.numpy(), strict=True))
 
 
 def within_reach(inside: Volume, t1c: Volume) -> Mask:
     """A network that sees the skull may follow a cavity a little past the head finder's mask."""
-    near = distance_to(torch.from_numpy(inside > 0), _REACH_VOXELS) < _REACH_VOXELS
-    return near.numpy() & ~np.isnan(t1c)
+    return within(inside > 0, _REACH_VOXELS) & ~np.isnan(t1c)
 
 
 def sampling_for(model: Model, spacing_for_checks: float) -> tuple[float, int]:
@@ -69,16 +71,20 @@ def inside_skull(intracranial: Volume) -> Volume:
 def brain_view(exam: AlignedExam, names: list[str], grid: Grid) -> View:
     """Each sequence inside the skull, with air at 0 and the brain's median at 1."""
     intracranial = np.nan_to_num(values_on(exam.anatomy.intracranial, grid))
-    brain, channels = intracranial > 0.9, []
-    for name in names:
+    brain = intracranial > 0.9
+
+    def scaled(name: str) -> Volume:
         if name not in exam.images:
-            channels.append(np.full_like(intracranial, np.nan))
-            continue
-        is_map = any(name in maps for maps in MAPS_OF.values())
-        values = values_on(exam.images[name], grid) - (0 if is_map else exam.heads[name].air_level)
-        channels.append(values / np.median(values[brain & (values > 0)]))
-    inside = inside_skull(intracranial) * ~np.isnan(channels[names.index("t1c")])
-    return View.of(grid, channels, inside, exam.anatomy.atlas_to_patient)
+            return np.broadcast_to(np.float32(np.nan), brain.shape)
+        values = values_on(exam.images[name], grid)
+        if not any(name in maps for maps in MAPS_OF.values()):
+            values -= exam.heads[name].air_level
+        values /= np.median(values[brain & (values > 0)], overwrite_input=True)
+        return values
+
+    channels = for_each(names, scaled)
+    inside = inside_skull(intracranial) * ~np.isnan(channels["t1c"])
+    return View.of(grid, list(channels.values()), inside, exam.anatomy.atlas_to_patient)
 
 
 def standardised_view(exam: AlignedExam, model: Model) -> View:

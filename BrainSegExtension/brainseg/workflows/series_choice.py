@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from brainseg.anatomy.regions import Anatomy
 from brainseg.core.errors import BrainSegError
 from brainseg.core.grids import Grid, in_lps_order
-from brainseg.core.sequences import title_of
+from brainseg.core.sequences import MAPS_OF, title_of
 from brainseg.io.dicom.hints import Hints
 from brainseg.io.scan import Scan
 from brainseg.tasks.contrast_agent import shows_contrast_agent
@@ -184,6 +184,8 @@ class Chooser:
         cause = ""
         if name == "t1c" and any(look.weighting == "t1" for look in seen):
             cause = ": no contrast agent shows in any T1"
+        elif all(each.hints.sequence in MAPS_OF for each in self.candidates):
+            cause = ": the exam seems to hold only diffusion or perfusion series"
         listing = "".join(f"\n  {each.label}" for each in free or self.candidates)
         return BrainSegError(
             f"Cannot tell which series is the {title_of(name)}{cause}. Choose one with --series "

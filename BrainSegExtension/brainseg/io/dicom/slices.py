@@ -12,6 +12,7 @@ from brainseg.io.dicom.plain_pixels import PlainPixels
 from brainseg.io.dicom.values import number_in, numbers_in, words_in
 
 _UNITED_IMAGING_TILES = 0x00651051
+_SHARED_GROUPS = 0x52009229
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,9 @@ def is_mosaic(header: Dataset) -> bool:
 
 def group_of(header: Dataset, frame: Dataset, group: str) -> Dataset:
     """Where a frame's attributes of one kind lie: with it, with all frames, or in the header."""
-    shared = (header.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
-    found: Dataset = (frame.get(group) or shared.get(group) or [header])[0]
+    shared = header[_SHARED_GROUPS].value[:1] if _SHARED_GROUPS in header else []
+    holders = (holder.get(group) for holder in (frame, *shared) if len(holder))
+    found: Dataset = next(filter(None, holders), [header])[0]
     return found
 
 

@@ -5,7 +5,6 @@ The thresholds were found for regions, not voxels. So the visible tumour must pa
 and its extent is then found with both sides smoothed alike.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +17,8 @@ from brainseg.core.extras import Thresholds
 from brainseg.core.geometry import Matrix
 from brainseg.core.grids import Grid, Mask, Volume, image_of, resample
 from brainseg.core.masks import without_holes
+from brainseg.core.morphology import opened, within
+from brainseg.core.threads import for_each
 from brainseg.networks.tensors import blur
 
 _EDGE_SIGMA_MM, _REGION_SIGMA_MM, _WIDE_SIGMA_MM = 2.0, 5.0, 14.0
@@ -80,8 +81,8 @@ def price_regions(
 
 def _regions(p: Volume, q: Volume, brain: Brain, thresholds: Thresholds) -> dict[str, RuleRegion]:
     measured = (p > 0) & (q >= 0)
-    from_flair = _distance_mm(brain.flair, brain.grid)
-    normal = brain.tissue & measured & (from_flair > 3)
+    by_flair = _within(_THINNEST_MM, brain.flair, brain.grid)
+    normal = brain.tissue & measured & ~by_flair
     fluid = brain.ventricles | (~brain.flair & (p > _FLUID_P * np.median(p[normal])))
     usable = measured & (brain.core | ((brain.tissue | brain.flair) & ~fluid))
     allowed = usable & _hemispheres_of_tumour(brain)
@@ -105,19 +106,18 @@ def _regions(p: Volume, q: Volume, brain: Brain, thresholds: Thresholds) -> dict
         return RuleRegion(mask, mask & brain.core & ~abnormal, percent)
 
     bulk = brain.core if brain.core.any() else brain.flair
-    near_bulk = (_distance_mm(bulk, brain.grid) <= _Q_REACH_MM) & (from_flair <= _THINNEST_MM)
-    near_flair = from_flair <= _P_REACH_MM
-    with ThreadPoolExecutor(1) as pool:
-        of_p = pool.submit(region, p, thresholds.p_percent / 100, brain.flair, near_flair)
-        of_q = region(q, -thresholds.q_percent / 100, bulk, near_bulk)
-    return {"p": of_p.result(), "q": of_q}
+    near_bulk = _within(_Q_REACH_MM, bulk, brain.grid) & by_flair
+    near_flair = _within(_P_REACH_MM, brain.flair, brain.grid)
+    rules = {
+        "p": (p, thresholds.p_percent / 100, brain.flair, near_flair),
+        "q": (q, -thresholds.q_percent / 100, bulk, near_bulk),
+    }
+    return for_each(rules, lambda key: region(*rules[key]))
 
 
-def _distance_mm(mask: Mask, grid: Grid) -> Volume:
-    image = image_of(mask.astype(np.uint8), grid.to_patient)
-    return sitk.GetArrayFromImage(
-        sitk.SignedMaurerDistanceMap(image, squaredDistance=False, useImageSpacing=True)
-    )
+def _within(reach_mm: float, mask: Mask, grid: Grid) -> Mask:
+    """The grid's voxels are cubes."""
+    return within(mask, reach_mm / grid.spacing[0])
 
 
 def _local_mean(
@@ -149,10 +149,9 @@ def _hemispheres_of_tumour(brain: Brain) -> Mask:
 
 def _grown_from(seed: Mask, abnormal: Mask, allowed: Mask, grid: Grid) -> Mask:
     """The abnormal parts that touch the seed, without thin leaks or enclosed holes."""
-    radius = [max(1, round(_THINNEST_MM / 2 / mm)) for mm in grid.spacing]
+    radius = max(1, round(_THINNEST_MM / 2 / max(grid.spacing)))
     box, grown = box_around(abnormal), np.zeros_like(seed)
-    padded = sitk.GetImageFromArray(np.pad(abnormal[box], 1).astype(np.uint8))
-    solid = sitk.BinaryMorphologicalOpening(padded, radius)
+    solid = sitk.GetImageFromArray(opened(np.pad(abnormal[box], 1), radius).view(np.uint8))
     labels = sitk.GetArrayFromImage(sitk.ConnectedComponent(solid))[1:-1, 1:-1, 1:-1]
     joined = np.isin(labels, labels[seed[box] & (labels > 0)]).astype(np.uint8)
     grown[box] = sitk.GetArrayFromImage(without_holes(sitk.GetImageFromArray(joined)))

@@ -13,6 +13,7 @@ from brainseg.core.checksums import box_around
 from brainseg.core.findings import Finding, Point, point_of
 from brainseg.core.grids import Grid, Volume, image_of
 from brainseg.core.masks import pieces_of
+from brainseg.core.morphology import dilated
 from brainseg.networks.tensors import blur
 from brainseg.tasks.glioma.fine_cavity import redrawn
 from brainseg.tasks.refiner import Refiner
@@ -71,7 +72,7 @@ def with_likeliest_cavity(
     cavity = np.zeros_like(maps["cavity"])
     if candidates and candidates[0].drawn_cm3 >= _SMALLEST_CM3:
         chosen = candidates.pop(0)
-        cavity = maps["cavity"] * _grown(chosen.region)
+        cavity = maps["cavity"] * dilated(chosen.region, 1)
         cavity = redrawn(cavity, grid, chosen.deepest, refiner) if refiner else cavity
     else:
         message = "No cavity was found. If there is one, add it with a click."
@@ -100,15 +101,10 @@ def _as_necrosis(
     """Hollows that touch the core join it, so that a GTV holds them. Also returns the others."""
     maps, elsewhere = dict(maps), []
     for hollow in hollows:
-        near = _grown(hollow.region)
+        near = dilated(hollow.region, 1)
         if "core" in maps and (maps["core"][near] > 0.5).any():
             for key in maps.keys() & {"core", "flair"}:
                 maps[key] = (maps[key] + maps["cavity"] * near).clip(0, 1)
         else:
             elsewhere.append(hollow)
     return maps, elsewhere
-
-
-def _grown(region: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    image = sitk.GetImageFromArray(region.astype(np.uint8))
-    return sitk.GetArrayFromImage(sitk.BinaryDilate(image, [1, 1, 1])) > 0

@@ -1,7 +1,6 @@
 """The view of the brain that the glioma network sees, once its images have been checked."""
 
 import numpy as np
-import SimpleITK as sitk
 
 from brainseg.core.errors import CannotJudgeError
 from brainseg.core.findings import Finding
@@ -35,7 +34,7 @@ def checked_views(
     card, grid = model.card, brain_grid(exam.anatomy, *sampling_for(model, _SPACING_MM))
     names = list(dict.fromkeys([*card.inputs, "t1c"]))
     view = brain_view(exam, names, grid)
-    deep = values_on(sitk.BinaryErode(exam.anatomy.intracranial > 0.5, [3, 3, 3]), grid) > 0.5
+    deep = values_on(exam.anatomy.deep(), grid) > 0.5
     samples = {
         name: np.nan_to_num(values[deep])
         for name, values in zip(names, view.channels, strict=True)

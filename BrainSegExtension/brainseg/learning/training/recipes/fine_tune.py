@@ -15,11 +15,10 @@ from brainseg.learning.training.stored_views import Patches, mirrored
 from brainseg.networks.card import ModelCard
 from brainseg.networks.model import Model, build_network
 from brainseg.networks.tensors import grid_points
+from brainseg.tasks.glioma_inputs import STANDS_IN_FOR
 from brainseg.tasks.task import Task
 
 _UNSEEN_LOGIT = -5.0
-# The p region holds the FLAIR abnormality and q the core, so each is learned from there.
-_STARTS_AS = {"p": "flair", "q": "core"}
 _PULL = 0.1
 _WARMING_STEPS = 50  # however short the run, so that a very short one hardly moves
 
@@ -42,7 +41,7 @@ def widened(start: Model, task: Task, inputs: list[str], outputs: list[str]) -> 
     weights["head.weight"] = torch.cat([head, head.new_zeros(len(new_outputs), *head.shape[1:])])
     weights["head.bias"] = torch.cat([bias, bias.new_full((len(new_outputs),), _UNSEEN_LOGIT)])
     for row, key in enumerate(new_outputs, len(head)):
-        if (like := _STARTS_AS.get(key, "")) in card.outputs:
+        if (like := STANDS_IN_FOR.get(key, "")) in card.outputs:
             for name in ("head.weight", "head.bias"):
                 weights[name][row] = weights[name][card.outputs.index(like)]
     sizes = {"inputs": stem.shape[1] + len(new_inputs), "outputs": len(head) + len(new_outputs)}
