@@ -16,6 +16,7 @@ from brainseg.networks.ermis import SLICE_PIXELS
 from brainseg.networks.model import Model
 from brainseg.networks.tensors import grid_points, standardised_input
 from brainseg.tasks.exam import AlignedExam, View
+from brainseg.tasks.second_look import with_second_look
 from brainseg.tasks.task import Task
 
 # The edge of the mask, in probability of lying inside the skull. Lower would let marrow in.
@@ -35,11 +36,13 @@ def probabilities_in(
             raise BrainSegError(f"The weights of '{card.name}' do not fit its inputs.")
     else:
         inputs = standardised_input(channels, inside)
-    logits = model.network.logits_of(inputs, run)
+    logits = model.network.logits_of(inputs, run).contiguous()
     judged = (
         within_reach(view.inside, view.channels[0]) if card.knows_operation else view.inside > 0
     )
-    probabilities = logits.contiguous().sigmoid_().mul_(torch.from_numpy(judged))
+    if card.kind == "unet" and task.patches.may_be_mirrored:
+        logits = with_second_look(logits, inputs, judged, model.network, run)
+    probabilities = logits.sigmoid_().mul_(torch.from_numpy(judged))
     return dict(zip(card.outputs, probabilities.numpy(), strict=True))
 
 

@@ -24,4 +24,4 @@ class CavityTask(GliomaTask):
         from brainseg.tasks.glioma.tissues import find_tissues
 
         tissues = find_tissues(self, exam, model, run)
-        return tissues.prediction(exam.grid, tissues.maps)
+        return tissues.prediction(exam, tissues.maps)

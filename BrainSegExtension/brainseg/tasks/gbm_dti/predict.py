@@ -40,7 +40,7 @@ def predict(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Predict
     maps.pop("enhancing", None)
     if "cavity" in maps and not (exam.operated or (maps["cavity"] > 0.5).any()):
         del maps["cavity"]
-    drawn = tissues.prediction(exam.grid, maps)
+    drawn = tissues.prediction(exam, maps)
     return replace(
         ruled,
         probabilities=drawn.probabilities | ruled.probabilities,

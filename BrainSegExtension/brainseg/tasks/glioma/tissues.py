@@ -1,14 +1,16 @@
 """Contour the resection cavity and the tumour tissues, inside the skull, in one pass."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from brainseg.anatomy import atlas
 from brainseg.core.errors import CannotJudgeError
 from brainseg.core.findings import Finding
-from brainseg.core.grids import Grid, Volume, cropped_to_reference, image_of, values_on
+from brainseg.core.grids import Grid, Volume, cropped_to_reference, image_of, resample, values_on
 from brainseg.core.masks import Piece, enclosed_by, keep_pieces, volume_cm3
 from brainseg.networks.card import BUNDLED_MODELS, ModelCard, read_card
 from brainseg.networks.device import Runner
@@ -16,6 +18,7 @@ from brainseg.networks.model import Model
 from brainseg.tasks.contrast_agent import shows_contrast_agent
 from brainseg.tasks.exam import AlignedExam, Prediction
 from brainseg.tasks.glioma.cavities import with_likeliest_cavity, without_cavity
+from brainseg.tasks.glioma.fine_edges import with_fine_edges
 from brainseg.tasks.published import published_probabilities
 from brainseg.tasks.refiner import Refiner
 from brainseg.tasks.task import Task
@@ -39,10 +42,18 @@ class Tissues:
     published: dict[str, sitk.Image]
     """A paper's or nnU-Net's own output, of which `maps` is only a coarse copy."""
     helpers: list[ModelCard]
+    is_bundled: bool
 
-    def prediction(self, reference: Grid, maps: dict[str, Volume]) -> Prediction:
+    def prediction(self, exam: AlignedExam, maps: dict[str, Volume]) -> Prediction:
         own = {key: values for key, values in maps.items() if key not in self.published}
-        images = cropped_to_reference(own, self.grid, reference)
+        images = cropped_to_reference(own, self.grid, exam.grid)
+        if self.is_bundled and "enhancing" in images:
+            level = exam.anatomy.level(*atlas.BRAIN)
+            fine = with_fine_edges(images["enhancing"], exam.images["t1c"], level)
+            images["enhancing"] = fine
+            for key in images.keys() & {"core", "flair"}:  # they go on holding it
+                within = resample(fine, Grid.of(images[key]), sitk.sitkNearestNeighbor)
+                images[key] = sitk.Maximum(images[key], within)
         images |= {key: image for key, image in self.published.items() if key in maps}
         return Prediction(images, self.findings, helpers=self.helpers)
 
@@ -50,13 +61,13 @@ class Tissues:
 def find_tissues(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Tissues:
     views, findings = task.checked_views(exam, model)
     view, published, refiner = views["brain"], {}, None
+    # Only the bundled model's outlines are refined. A site's own keeps those that it was taught.
+    is_bundled = model.card == _bundled_card(task.bundled_model)
     if model.card.kind == "unet":
         maps = probabilities_in(view, task, model, run, exam.operated)
         inputs = zip(model.card.inputs, view.channels, strict=True)
         used = [name for name, values in inputs if not np.isnan(values).all()]
         if "cavity" in maps and exam.operated:
-            # A site's own model keeps the outline that it was taught.
-            is_bundled = model.card == read_card(BUNDLED_MODELS / task.bundled_model)
             refiner = Refiner(task, exam, run, used) if is_bundled else None
             maps, noted = with_likeliest_cavity(maps, view.grid, exam.anatomy, refiner)
             findings += noted
@@ -82,8 +93,14 @@ def find_tissues(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Ti
             "agent was given, confirm that with --confirm-contrast, or the box in Slicer."
         )
         findings.append(Finding("contrast_unconfirmed", message, "core"))
+    findings += _limits_of_view(exam, maps)
     helpers = [refiner.card] if refiner else []
-    return Tissues(view.grid, maps, findings + _limits_of_view(exam, maps), published, helpers)
+    return Tissues(view.grid, maps, findings, published, helpers, is_bundled)
+
+
+@cache
+def _bundled_card(name: str) -> ModelCard:
+    return read_card(BUNDLED_MODELS / name)
 
 
 def _limits_of_view(exam: AlignedExam, maps: dict[str, Volume]) -> list[Finding]:
