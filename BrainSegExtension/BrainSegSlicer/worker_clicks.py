@@ -16,7 +16,7 @@ from brainseg.core.tidying import tidied
 from brainseg.io.scan import Scan
 from brainseg.networks.device import Runner, choose_device
 from brainseg.tasks.exam import AlignedExam
-from brainseg.tasks.gbm_dti.predict import draw_by_rule, mirror_of
+from brainseg.tasks.gbm_dti.predict import MirrorFit, draw_by_rule
 from brainseg.tasks.registry import get_task
 from brainseg.tasks.task import Task
 from brainseg.tasks.views import brain_grid
@@ -40,7 +40,7 @@ class _KeptExam:
 
     @cached_property
     def mirror(self) -> geometry.Matrix:
-        return mirror_of(self.exam)
+        return MirrorFit(self.exam).run()
 
 
 _kept: list[_KeptExam] = []

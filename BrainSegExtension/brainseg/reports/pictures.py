@@ -106,8 +106,10 @@ def _figure(
     window: tuple[float, float] | None = None,
 ) -> Markup:
     pixels, edges = grid.size[0], _PLANES[plane][2]
-    squares = (np.indices((pixels, pixels)) * _SQUARES // pixels).sum(0)
-    grey = np.choose(squares % len(images), [_grey(image, grid, window) for image in images])
+    grey, *others = (_grey(image, grid, window) for image in images)
+    for other in others:
+        bands = np.arange(pixels) * _SQUARES // pixels
+        grey = np.where((bands + bands[:, None]) % 2, other, grey)
     svg = Markup(
         f'<svg viewBox="-0.5 -0.5 {pixels} {pixels}" fill="none">'
         f'<image x="-0.5" y="-0.5" href="{_jpeg(grey)}"/>{paths}'
@@ -152,10 +154,11 @@ def _line(grid: Grid, label: str, start: Point, end: Point) -> str:
 def _grey(image: sitk.Image, grid: Grid, window: tuple[float, float] | None) -> NDArray[np.uint8]:
     plane = resample(image, grid, outside=np.nan, pixel_type=sitk.sitkFloat32)
     values = sitk.GetArrayFromImage(plane)[0]
-    values = np.nan_to_num(values, nan=np.nanmin(values, initial=np.finfo(np.float32).max))
-    is_ct = values.min() < -100 and looks_like_ct(image)
-    ends = window or (_CT_WINDOW if is_ct else np.quantile(values, (0.005, 0.997)))
-    return np.interp(values, ends, (0, 255)).astype(np.uint8)
+    values = np.fmax(values, darkest := np.nanmin(values, initial=np.finfo(np.float32).max))
+    is_ct = darkest < -100 and looks_like_ct(image)
+    low, high = window or (_CT_WINDOW if is_ct else np.quantile(values[::3, ::3], (0.005, 0.997)))
+    shares = (values.clip(low, high) - low) / ((high - low) or 1)
+    return np.asarray(255 * shares, np.uint8)
 
 
 def _jpeg(grey: NDArray[np.uint8]) -> str:

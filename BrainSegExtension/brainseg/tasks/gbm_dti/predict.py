@@ -1,5 +1,6 @@
 """Four overlapping compartments: flair and core by the model, p and q by the model or by rule."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,9 @@ _LEAST_COVERED = 0.95
 
 
 def predict(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Prediction:
-    tissues = find_tissues(task, exam, model, run)
+    with ThreadPoolExecutor(1) as pool:  # it fills the gaps in which only one core is busy
+        mirror = pool.submit(MirrorFit(exam).run) if "p" in exam.images else None
+        tissues = find_tissues(task, exam, model, run)
     grid, maps, findings = tissues.grid, dict(tissues.maps), tissues.findings
     if "p" not in exam.images:
         maps = {
@@ -36,7 +39,9 @@ def predict(task: Task, exam: AlignedExam, model: Model, run: Runner) -> Predict
     by_rule: list[str] = [key for key in ("p", "q") if key not in maps and key in exam.images]
     if by_rule and not maps.keys() >= {"core", "flair"}:
         by_rule = []  # the rule starts from both
-    ruled = draw_by_rule(exam, grid, maps, by_rule, mirror_of(exam)) if by_rule else Prediction({})
+    ruled = Prediction({})
+    if by_rule and mirror:
+        ruled = draw_by_rule(exam, grid, maps, by_rule, mirror.result())
     maps.pop("enhancing", None)
     if "cavity" in maps and not (exam.operated or (maps["cavity"] > 0.5).any()):
         del maps["cavity"]
@@ -103,10 +108,15 @@ def _rule_brain(exam: AlignedExam, grid: Grid, maps: dict[str, Volume], mirror: 
     return Brain(grid, mirror, tissue, (region(Region.VENTRICLE) > 0.5) & ~flair, core, flair)
 
 
-def mirror_of(exam: AlignedExam) -> Matrix:
+class MirrorFit:
     """The anatomy network's mid-plane, refined by matching the T1c to its own mirror image."""
-    pose, image = exam.anatomy.pose, exam.images["t1c"]
-    rough = pose @ np.diag([-1.0, 1, 1, 1]) @ np.linalg.inv(pose)
-    registration = Registration(Fixed(image, exam.anatomy.intracranial), image)
-    refined = registration.refine(rough, roughly=True).to_moving
-    return refined if registration.distance_mm(refined, rough) < 10 else rough
+
+    def __init__(self, exam: AlignedExam) -> None:
+        pose, image = exam.anatomy.pose, exam.images["t1c"]
+        self._rough = pose @ np.diag([-1.0, 1, 1, 1]) @ np.linalg.inv(pose)
+        self._registration = Registration(Fixed(image, exam.anatomy.intracranial), image)
+
+    def run(self) -> Matrix:
+        """It touches none of the exam's images, and so may run in another thread."""
+        refined = self._registration.refine(self._rough, roughly=True).to_moving
+        return refined if self._registration.distance_mm(refined, self._rough) < 10 else self._rough
