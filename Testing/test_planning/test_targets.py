@@ -144,15 +144,8 @@ def test_the_real_cavity_gets_targets_on_its_own_side(data):
     assert geometry.apply(np.linalg.inv(result.anatomy.pose), ctv)[:, 0].max() < 0
     assert 2.5 < result.volumes_cm3["ctv"] / result.volumes_cm3["gtv"] < 5
     assert not array(result.masks["ctv"] & result.masks["brainstem"]).any()
-    assert (
-        np.count_nonzero(
-            values_on(result.anatomy.probability(Region.CEREBELLUM), Grid.of(result.masks["ctv"]))[
-                array(result.masks["ctv"]) > 0
-            ]
-            > 0.5
-        )
-        < 98
-    )  # 0.3 cm³
+    cerebellum = values_on(result.anatomy.probability(Region.CEREBELLUM), result.exam.grid) > 0.5
+    assert cerebellum[array(result.masks["ctv"]) > 0].sum() < 98  # 0.3 cm³
     assert not any(pinholes(mask) for mask in result.masks.values())
     assert "eye_l" not in result.masks  # its face is blanked
     assert {"organ_not_drawn", "margin_below_slice"} <= {f.code for f in result.findings}
@@ -232,6 +225,21 @@ def test_rtog_takes_25_mm_where_there_is_no_oedema():
             outside = array(masks[f"gtv{phase}"]) == 0
             away = ndimage.distance_transform_edt(outside, image.GetSpacing()[::-1])
             assert mm - 1 < away[array(masks[f"ctv{phase}"]) > 0].max() < mm + 2
+
+
+@pytest.mark.parametrize("has_bone", [True, False])
+def test_a_target_that_spills_into_bone_has_not_entered_the_cerebellum(has_bone):
+    grid = Grid.centred((60,) * 3, 1.5, np.eye(4))
+    x, _, z = np.moveaxis(grid.points(), -1, 0)
+    compartments = np.where(z < 0, Organ.CEREBELLUM, Organ.LEFT).astype(np.uint8)
+    bone = (z < 0) & (z > -12) & (np.abs(x) < 18) & has_bone
+    cavity, barriers = (
+        phantoms.ball(grid.blank(), (0, 0, 7), 15),
+        Barriers(grid, ~bone, compartments, {}),
+    )
+    masks = Targets({"cavity": cavity}, ["cavity"], PRESETS["eortc"], barriers).on(grid)
+    margin = array(masks["ctv"] > cavity) > 0
+    assert margin[z > 20].any() and margin[z < -13].any() != has_bone
 
 
 def test_estro_eano_trims_at_a_ventricle_the_brainstem_and_the_chiasm():

@@ -52,7 +52,8 @@ def reachable(barriers: Barriers, distance: sitk.Image, margin_mm: float, trims:
     compartments, limit_mm = barriers.compartments[box], margin_mm + _PATH_SLACK_MM
     straight = sitk.GetArrayFromImage(resample(distance, grid, outside=np.inf))
     target = straight <= 0.9 * grid.spacing[0]  # holds a voxel, however small the target
-    inside, seeds = barriers.inside[box] | (straight == 0), _seeds(target, compartments)
+    seeds = _seeds(target, compartments, barriers.inside[box])
+    inside = barriers.inside[box] | (straight == 0)
     on_tract = barriers.tracts is not None and (barriers.tracts[box] & (straight == 0)).any()
     spares = trims and not (on_tract or (compartments[seeds] >= Organ.CEREBELLUM).any())
     folds = np.zeros_like(inside)
@@ -96,9 +97,12 @@ def _dilated_from_others(compartments: NDArray[np.uint8], voxels: int) -> Mask:
     return near
 
 
-def _seeds(target: Mask, compartments: NDArray[np.uint8]) -> Mask:
-    """Each part of the target grows in its main compartment, and in any that it truly enters."""
-    deep = ~_dilated_from_others(compartments, _CROSSED_VOXELS)
+def _seeds(target: Mask, compartments: NDArray[np.uint8], within_dura: Mask) -> Mask:
+    """Each part of the target grows in its main compartment, and in any that it truly enters.
+
+    A cavity that spills into the petrous bone has not entered the cerebellum, however near it is.
+    """
+    deep = within_dura & ~_dilated_from_others(compartments, _CROSSED_VOXELS)
     parts = sitk.GetArrayFromImage(
         sitk.ConnectedComponent(sitk.GetImageFromArray(target.astype(np.uint8)))
     )[target]
