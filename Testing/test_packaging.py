@@ -96,6 +96,7 @@ def test_each_part_imports_only_what_it_needs():
     assert not imported_by("brainseg.workflows.convert", "brainseg.workflows.segmenting") & {
         "torch"
     }
+    assert "pydicom" not in imported_by("brainseg.workflows.segmenting")
     extras = {"matplotlib", "scipy", "highdicom", "pynetdicom", "nnunetv2", "monai"}
     assert not imported_by("brainseg.workflows.planning", "BrainSegSlicer.worker_jobs") & extras
     assert not imported_by(

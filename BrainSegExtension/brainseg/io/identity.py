@@ -1,14 +1,16 @@
 """Which exam contours were drawn on, and whether some images are that exam."""
 
+from __future__ import annotations
+
 import base64
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
-from pydicom import Dataset
 
 from brainseg.core import geometry
 from brainseg.core.errors import BrainSegError
@@ -18,6 +20,10 @@ from brainseg.core.record import DrawnOn, ResultRecord
 from brainseg.io.dicom.patients import patient_of
 from brainseg.io.scan import fingerprint
 from brainseg.io.stored_mask import StoredMask
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 
 _SAME_PLACE_MM = 0.1
 _SAME_POSE_MM = 2.0

@@ -1,15 +1,16 @@
 """A result on disk: its record, in the form of any release, and whose it is."""
 
+from __future__ import annotations
+
 import json
 import warnings
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pydicom
 import SimpleITK as sitk
-from pydicom import Dataset
 
 from brainseg.core import limits
 from brainseg.core.errors import BrainSegError
@@ -21,6 +22,10 @@ from brainseg.core.record_upgrade import with_checksums
 from brainseg.io.identity import drawn_on
 from brainseg.io.image_file import read_image_file
 from brainseg.io.output_folder import listed_outputs
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 
 RECORD_FILE = "result.json"
 SEGMENTATION_FILE = "segmentation.seg.nrrd"
@@ -44,6 +49,8 @@ def result_holding(path: Path) -> Path | None:
 
 def patient_header(path: Path) -> Dataset | None:
     """Whose a result is, from its structure set. `path` is its folder, or anything in it."""
+    import pydicom
+
     if not ((home := result_holding(path)) and (structure_set := home / "rtstruct.dcm").exists()):
         return None
     try:

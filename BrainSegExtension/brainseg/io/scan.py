@@ -1,15 +1,17 @@
 """Any image argument becomes a `Scan`."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
-from pydicom import Dataset
 
 from brainseg.core import limits
 from brainseg.core.errors import BrainSegError, CannotJudgeError
@@ -19,6 +21,9 @@ from brainseg.core.sources import DicomSource, ImageSource, paths_of
 from brainseg.io.dicom.folder import choose_series, find_series, series_at
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.image_file import is_image_file, read_image_file
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
-from pydicom import uid
 
 from brainseg.core import limits
 from brainseg.core.errors import BrainSegError
@@ -92,6 +91,7 @@ def with_b_table(volumes: Volumes, bval: Path, bvec: Path) -> Volumes:
 def _from_dicom(series: DicomSeries) -> Volumes:
     """dcm2niix knows each vendor's mosaics and private gradient tags."""
     import dcm2niix
+    import pydicom
 
     limits.check_size(series.size, f"DICOM {series}")
     series.check_undamaged()
@@ -103,10 +103,10 @@ def _from_dicom(series: DicomSeries) -> Volumes:
         for number, path in enumerate(series.files):
             if (
                 series.header.file_meta.get("TransferSyntaxUID")
-                == uid.DeflatedExplicitVRLittleEndian
+                == pydicom.uid.DeflatedExplicitVRLittleEndian
             ):
                 dataset = read_dataset(path)  # dcm2niix cannot inflate
-                dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+                dataset.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
                 dataset.save_as(files / f"{number}.dcm")
             else:
                 (files / f"{number}.dcm").write_bytes(path.read_bytes())

@@ -1,10 +1,12 @@
 """A result as one page, with its contours over the images."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from pydicom import Dataset
 
 from brainseg.core import geometry
 from brainseg.core.extras import PLANNING
@@ -17,6 +19,10 @@ from brainseg.core.structures import Structure
 from brainseg.reports.html import Markup, bullets, swatch, table, tag, write_page
 from brainseg.reports.pictures import Outline, axial_plane, three_planes, width_for
 from brainseg.tasks.result import Placed, Result
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 
 _MOST_LESIONS = 8
 _HEAD_MM, _SKULL_BASE_MM = 230, 130

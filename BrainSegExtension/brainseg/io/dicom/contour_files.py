@@ -1,19 +1,23 @@
 """An RTSTRUCT or a DICOM Segmentation: whose it is, what it lies on, and what it holds."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import pydicom
 import SimpleITK as sitk
-from pydicom import Dataset
 
 from brainseg.core.errors import BrainSegError
 from brainseg.io.dicom.folder import is_dicom_file
 from brainseg.io.dicom.rtstruct_reading import read_rtstruct, referenced_series
 from brainseg.io.dicom.series import DicomSeries
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class ContourFile:
 
 def contour_file_at(path: Path) -> ContourFile | None:
     """None for a folder, or any other kind of file."""
+    import pydicom
+
     if not (path.is_file() and is_dicom_file(path)):
         return None
     try:
@@ -78,6 +84,8 @@ def read_rois(
 
 def _modality_of(path: Path) -> str:
     """Empty for a file that cannot be read, whose own reader will name the damage."""
+    import pydicom
+
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         return str(pydicom.dcmread(path, specific_tags=["Modality"], force=True).Modality)
     return ""

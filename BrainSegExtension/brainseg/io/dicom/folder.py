@@ -1,16 +1,16 @@
 """Find the series in a folder as hospitals export it, and choose one."""
 
+from __future__ import annotations
+
 import math
 import os
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pydicom
-from pydicom import Dataset
-from pydicom.misc import is_dicom
 
 from brainseg.core import limits
 from brainseg.core.errors import BrainSegError
@@ -22,6 +22,10 @@ from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.dicom.series_parts import volumes_in
 from brainseg.io.dicom.slices import Slice, slices_of
 from brainseg.io.dicom.values import words_in
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 
 _IMAGE_MODALITIES = ("MR", "CT", "PT", "OT", "")
 _NOT_PIXELS = ("SpectroscopyData", "FloatPixelData", "DoubleFloatPixelData")
@@ -101,6 +105,8 @@ def find_series(files: Iterable[Path]) -> list[DicomSeries]:
 
 def _possible_owners(damaged: Path, found: list[DicomSeries]) -> list[DicomSeries]:
     """Its series if it still says which that is, and else every series of its folder."""
+    import pydicom
+
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         uid = pydicom.dcmread(damaged, specific_tags=["SeriesInstanceUID"], force=True)[0x0020000E]
         return [series for series in found if series.header.get("SeriesInstanceUID") == uid.value]
@@ -120,6 +126,8 @@ def _stack_for(item: Slice, header: Dataset, stacks: list[DicomSeries]) -> Dicom
 
 
 def _image_header(path: Path) -> Dataset | None:
+    import pydicom
+
     header = pydicom.dcmread(path, defer_size=_BIG_ELEMENT_BYTES, force=True)
     is_image = str(header.get("Modality") or "") in _IMAGE_MODALITIES and "Rows" in header
     is_other = "LOCALIZER" in words_in(header, "ImageType") or any(k in header for k in _NOT_PIXELS)
@@ -128,7 +136,9 @@ def _image_header(path: Path) -> Dataset | None:
 
 def is_dicom_file(path: Path) -> bool:
     """Some planning systems save bare data sets, which begin with group 2 or 8."""
-    if is_dicom(path):
+    import pydicom
+
+    if pydicom.misc.is_dicom(path):
         return True
     with path.open("rb") as file:
         start = file.read(4)
@@ -137,6 +147,8 @@ def is_dicom_file(path: Path) -> bool:
 
 def _is_cut_off(path: Path, header: Dataset) -> bool:
     """Also drops the pixels from `header`, which is kept."""
+    import pydicom
+
     pixels = header.get_item("PixelData", keep_deferred=True)
     length = getattr(pixels, "length", 0)  # all ones when compressed
     deflated = (

@@ -1,14 +1,19 @@
 """What a series' header says that it is. Only its pixels can confirm that."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from pydicom import Dataset
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from brainseg.core.sequences import STAND_ALONE, guess_aid, guess_sequence, names_something_else
 from brainseg.io.dicom.objects import MANUFACTURER
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.dicom.slices import group_of, is_mosaic
 from brainseg.io.dicom.values import number_in, words_in
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 
 _NEVER_ANATOMY = {
     "ADC", "EADC", "FA", "TRACEW", "TENSOR", "TENSOR_B0", "DIFFUSION", "PERFUSION", "SUB",
@@ -31,7 +36,7 @@ class Hints:
     """A ready map or a reversed b0, by its description or type."""
 
     @staticmethod
-    def of_name(description: str, has_agent: bool = False) -> "Hints":
+    def of_name(description: str, has_agent: bool = False) -> Hints:
         named = guess_sequence(description, has_agent)
         named = named or ("other" if names_something_else(description) else None)
         return Hints(named, aid=guess_aid(description))
@@ -79,7 +84,9 @@ def _by_type(series: DicomSeries, named: str | None) -> str | None:
 
 
 def _by_timing(header: Dataset, echo_ms: float | None) -> str | None:
-    frame = (header.get("PerFrameFunctionalGroupsSequence") or [Dataset()])[0]
+    import pydicom
+
+    frame = (header.get("PerFrameFunctionalGroupsSequence") or [pydicom.Dataset()])[0]
     timing = group_of(header, frame, "MRTimingAndRelatedParametersSequence")
     repetition_ms, flip = (number_in(timing, key) for key in ("RepetitionTime", "FlipAngle"))
     inversion_ms = number_in(header, "InversionTime") or number_in(

@@ -1,16 +1,20 @@
 """A volume becomes a DICOM MR series."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
-from pydicom import Dataset
-from pydicom.uid import MRImageStorage
 
 from brainseg.core import geometry
 from brainseg.core.grids import index_to_patient
 from brainseg.io.dicom.objects import decimals, item, new_object, new_uid, save
 from brainseg.io.dicom.series import DicomSeries
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 
 def write_mr_series(
@@ -21,10 +25,12 @@ def write_mr_series(
     reformat_of: DicomSeries | None = None,
 ) -> None:
     """One file a slice, in the patient, study and frame of `source`."""
+    import pydicom
+
     columns, rows, _ = image.GetSize()
     column_gap, row_gap, slice_gap = image.GetSpacing()
     cosines = np.reshape(image.GetDirection(), (3, 3)).T[:2]
-    dataset = new_object(source, MRImageStorage, "MR", description)
+    dataset = new_object(source, pydicom.uid.MRImageStorage, "MR", description)
     dataset.update(
         item(
             ImageType=["DERIVED", "SECONDARY", "OTHER"],

@@ -1,15 +1,21 @@
 """What every DICOM object that BrainSeg writes has in common."""
 
+from __future__ import annotations
+
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydicom import Dataset, FileMetaDataset
-from pydicom.uid import UID, ImplicitVRLittleEndian, generate_uid
 
 from brainseg.core.record import ResultRecord
 from brainseg.core.version import VERSION
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+    from pydicom.uid import UID
+
 
 MANUFACTURER = "BrainSeg"
 _RECORD_GROUP, _RECORD_CREATOR = 0x0071, "BrainSeg result record"
@@ -28,11 +34,15 @@ _IF_PRESENT = (
 
 def new_uid() -> UID:
     """Under the 2.25 root, which needs no registration."""
-    return generate_uid(prefix=None)
+    import pydicom
+
+    return pydicom.uid.generate_uid(prefix=None)
 
 
 def item(**attributes: object) -> Dataset:
-    dataset = Dataset()
+    import pydicom
+
+    dataset = pydicom.Dataset()
     for keyword, value in attributes.items():
         setattr(dataset, keyword, value)
     return dataset
@@ -64,8 +74,10 @@ def new_object(source: Dataset, sop_class: UID, modality: str, description: str)
 
 def save(dataset: Dataset, path: Path) -> None:
     """Implicit VR little endian: the one transfer syntax that every system must accept."""
-    dataset.file_meta = FileMetaDataset()
-    dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    import pydicom
+
+    dataset.file_meta = pydicom.FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
     dataset.save_as(path, enforce_file_format=True)
 
 

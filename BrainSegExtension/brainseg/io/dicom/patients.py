@@ -1,14 +1,19 @@
 """Whether DICOM objects are of one patient, whose name each system spells in its own way."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from collections.abc import Mapping
 from itertools import combinations
-
-from pydicom import Dataset
+from typing import TYPE_CHECKING
 
 from brainseg.core.errors import BrainSegError, DoubtfulPatientError
 from brainseg.core.names import printable
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 
 _LETTERS = str.maketrans({"ø": "o", "æ": "a", "œ": "o", "ł": "l", "đ": "d", "ı": "i", "'": ""})
 

@@ -1,14 +1,19 @@
 """The pixels of the usual uncompressed file, read without parsing its header a second time."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset, uid
 
-_PLAIN_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+
+_PLAIN_SYNTAXES = ("1.2.840.10008.1.2.1", "1.2.840.10008.1.2")  # little endian, and not compressed
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,7 @@ class PlainPixels:
     unused_bits: int
 
     @staticmethod
-    def of(header: Dataset) -> "PlainPixels | None":
+    def of(header: Dataset) -> PlainPixels | None:
         """None for anything but one little-endian frame of 16-bit grey values."""
         offset = getattr(header.get_item("PixelData", keep_deferred=True), "value_tell", None)
         keywords = ("BitsAllocated", "SamplesPerPixel", "PixelRepresentation", "BitsStored")

@@ -1,16 +1,16 @@
 """An RTSTRUCT becomes masks on a given series, wherever it was drawn."""
 
+from __future__ import annotations
+
 import warnings
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pydicom
 import SimpleITK as sitk
 from numpy.typing import NDArray
-from pydicom import Dataset
-from pydicom.dataelem import RawDataElement
 
 from brainseg.core import geometry, limits
 from brainseg.core.errors import BrainSegError
@@ -20,6 +20,10 @@ from brainseg.core.polygons import fill_loops, fill_outlines
 from brainseg.io.dicom.patients import check_same_patient
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.dicom.stack import Stack
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 
 _CONTOUR_DATA = 0x30060050
 _SAME_PLANE_MM = 0.05
@@ -31,6 +35,8 @@ def read_rtstruct(
     path: Path, series: DicomSeries, only: Container[str] | None = None
 ) -> Iterator[tuple[str, sitk.Image | None]]:
     """Each ROI's name and mask. One with no closed contour in the series' frame has no mask."""
+    import pydicom
+
     if not path.is_file():
         raise BrainSegError(f"There is no file {path}.")
     too_large = BrainSegError(
@@ -42,7 +48,10 @@ def read_rtstruct(
         with warnings.catch_warnings(action="ignore"):
             dataset = pydicom.dcmread(path, force=True)
             stored = dataset.get_item("ROIContourSequence")
-            if isinstance(stored, RawDataElement) and len(stored.value or b"") < stored.length:
+            if (
+                isinstance(stored, pydicom.dataelem.RawDataElement)
+                and len(stored.value or b"") < stored.length
+            ):
                 raise EOFError
             contours = {
                 int(item.ReferencedROINumber): item.get("ContourSequence") or []

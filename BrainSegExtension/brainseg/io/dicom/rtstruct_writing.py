@@ -1,5 +1,7 @@
 """Masks become an RT Structure Set that refers to the original images."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 import warnings
@@ -7,13 +9,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
-from pydicom import Dataset, charset
-from pydicom.uid import RTStructureSetStorage
 
 from brainseg.core import limits
 from brainseg.core.checksums import box_around
@@ -26,6 +26,10 @@ from brainseg.core.structures import Colour, Structure, as_exported
 from brainseg.io.dicom.objects import decimals, embed_record, item, new_object, save
 from brainseg.io.dicom.series import DicomSeries
 from brainseg.io.dicom.slices import Slice
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 
 Holes = Literal["keyhole", "nested"]
 
@@ -76,18 +80,23 @@ def write_rtstruct(
     holes: Holes = "keyhole",
     record: ResultRecord | None = None,
 ) -> None:
+    import pydicom
+
     check_referable(series)
     with warnings.catch_warnings(action="ignore"):  # about the source's values, and quoting them
         dataset = new_object(
-            series.header, RTStructureSetStorage, "RTSTRUCT", "BrainSeg draft contours, for review"
+            series.header,
+            pydicom.uid.RTStructureSetStorage,
+            "RTSTRUCT",
+            "BrainSeg draft contours, for review",
         )
         if (
             "SpecificCharacterSet" not in dataset
             and not "".join([label, *(r.name for r in rois)]).isascii()
         ):
             dataset.SpecificCharacterSet = "ISO_IR 192"
-        encodings = charset.convert_encodings(dataset.get("SpecificCharacterSet"))
-        encode = partial(charset.encode_string, encodings=encodings)
+        encodings = pydicom.charset.convert_encodings(dataset.get("SpecificCharacterSet"))
+        encode = partial(pydicom.charset.encode_string, encodings=encodings)
         names = UniqueNames(64, encode)
         dataset.update(
             item(
@@ -139,6 +148,7 @@ def _add_roi(dataset: Dataset, number: int, name: str, roi: Roi) -> None:
 
 def _writable(text: str, encodings: list[str]) -> str:
     """The images' character set must stay, so letters outside it lose their accents or become _."""
+    from pydicom import charset
 
     # pydicom would stretch the default repertoire, which is ASCII, to Latin-1.
     extended = [name for name in encodings if name != charset.default_encoding]

@@ -1,5 +1,7 @@
 """One DICOM series: where its slices lie, and their pixels."""
 
+from __future__ import annotations
+
 import datetime
 import warnings
 from contextlib import nullcontext
@@ -7,13 +9,11 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pydicom
 import SimpleITK as sitk
 from numpy.typing import NDArray
-from pydicom import Dataset, uid
 
 from brainseg.core import limits
 from brainseg.core.dates import date_in
@@ -26,6 +26,9 @@ from brainseg.io.dicom.stack import Stack, stack_of
 from brainseg.io.dicom.values import number_in
 from brainseg.io.paths import for_itk
 from brainseg.io.scratch import scratch_folder
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 
 @dataclass(frozen=True)
@@ -149,11 +152,13 @@ def _is_padding(stored: NDArray[Any], ends: list[float]) -> NDArray[np.bool_]:
 
 def read_dataset(path: Path, **options: Any) -> Dataset:
     """With its transfer syntax, which a bare data set does not state."""
+    import pydicom
+
     dataset = pydicom.dcmread(path, force=True, **options)
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         dataset.file_meta.TransferSyntaxUID = (
-            uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+            pydicom.uid.ImplicitVRLittleEndian if implicit else pydicom.uid.ExplicitVRLittleEndian
         )
     return dataset
 

@@ -1,15 +1,21 @@
 """The frames of one DICOM file: where each lies, and what sets it apart from others there."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from pydicom import Dataset
 
 from brainseg.core.geometry import Matrix
 from brainseg.io.dicom.plain_pixels import PlainPixels
 from brainseg.io.dicom.values import number_in, numbers_in, words_in
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
 
 _UNITED_IMAGING_TILES = 0x00651051
 _SHARED_GROUPS = 0x52009229
@@ -55,10 +61,12 @@ def group_of(header: Dataset, frame: Dataset, group: str) -> Dataset:
 
 def slices_of(path: Path, header: Dataset) -> Iterator[Slice]:
     """The positioned frames of one file; none if it does not say where it lies."""
+    import pydicom
+
     frames = header.get("PerFrameFunctionalGroupsSequence")
     if not frames and (number_in(header, "NumberOfFrames") or 1) > 1:
         return
-    for number, frame in enumerate(frames or [Dataset()], 1):
+    for number, frame in enumerate(frames or [pydicom.Dataset()], 1):
         position, cosines, spacing, slope, intercept = (
             numbers_in(group_of(header, frame, group), keyword)
             for group, keyword in (

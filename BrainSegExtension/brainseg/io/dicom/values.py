@@ -1,9 +1,15 @@
 """Header values as vendors and converters really store them."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-from pydicom import Dataset
-from pydicom.dataelem import RawDataElement
-from pydicom.multival import MultiValue
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+_TEXT_VRS = ("DS", "IS", "LO", "SH", "CS")
 
 
 def numbers_in(dataset: Dataset, keyword: str) -> list[float]:
@@ -12,13 +18,16 @@ def numbers_in(dataset: Dataset, keyword: str) -> list[float]:
     Raises:
         ValueError: If the value is not numbers.
     """
+    import pydicom
+
     element = dataset.get_item(keyword)
-    is_text = isinstance(element, RawDataElement) and element.VR in ("DS", "IS", "LO", "SH", "CS")
+    is_raw = isinstance(element, pydicom.dataelem.RawDataElement)
+    is_text = is_raw and getattr(element, "VR", None) in _TEXT_VRS
     value = None if element is None else element.value if is_text else dataset[keyword].value
     if isinstance(value, bytes):
         value = value.decode("ascii").strip("\0 ")
     parts = value.split("\\") if isinstance(value, str) else value
-    parts = list(parts) if isinstance(parts, list | MultiValue) else [parts]
+    parts = list(parts) if isinstance(parts, list | pydicom.multival.MultiValue) else [parts]
     if any(part is None or not str(part).strip() for part in parts):
         return []
     return list(
