@@ -217,6 +217,15 @@ def time_node(data: Path, scratch: Path, _: bool) -> None:
     )
 
 
+def time_gpu(data: Path, scratch: Path, _: bool) -> None:
+    for task, inputs in (
+        ("vs", {"t1c": unpacked(data, SCHWANNOMA_EXAM, scratch)}),
+        ("cavity", sequences_in(data / OPERATED)),
+        ("gbm-dti", sequences_in(data / DTI_CASE, "gbm-dti")),
+    ):
+        print(run("-m", "benchmarking.gpu", task, *pairs(inputs)).output, end="")
+
+
 PARTS: dict[str, Callable[[Path, Path, bool], None]] = {
     **{task: partial(time_task, task) for task in PEERS},
     "release": time_beside_release,
@@ -228,6 +237,7 @@ PARTS: dict[str, Callable[[Path, Path, bool], None]] = {
     "cohorts": time_cohorts,
     "training": time_training,
     "large": time_large_inputs,
+    "gpu": time_gpu,
 }
 
 

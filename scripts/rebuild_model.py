@@ -4,9 +4,12 @@ import argparse
 import math
 import os
 import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+import torch
 
 # A bare GPU machine gets the checkout and the pack, and installs nothing.
 sys.path.insert(0, str(Path(__file__).parents[1] / "BrainSegExtension"))
@@ -17,6 +20,7 @@ from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.training.fit import Run, fit
 from brainseg.learning.training.processes import joined_processes
 from brainseg.learning.training.recipes import RECIPES
+from brainseg.learning.training.replay import replayed
 from brainseg.networks.device import choose_device
 from brainseg.networks.model import load_model
 
@@ -33,6 +37,7 @@ def main() -> None:
     parser.add_argument("--start-from", type=Path, metavar="MODEL", help="instead of from scratch")
     parser.add_argument("--minutes", type=float, default=math.inf, help="stop after this long")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--simulators", type=int, default=0, help="CPU processes that feed a GPU")
     options = parser.parse_args()
     tune_process()
 
@@ -49,11 +54,16 @@ def main() -> None:
     recipe = replace(RECIPES[options.model], **{k: v for k, v in given.items() if v is not None})
     out = options.work / options.model
     start = load_model(options.start_from) if options.start_from else None
-    with joined_processes(choose_device(options.device)) as processes:
-        training, validation = (
-            Pack(pack, split, processes.device) for split in ("train", "validation")
-        )
-        run = Run(recipe, training, [validation], options.seed, start)
+    with joined_processes(choose_device(options.device)) as processes, ExitStack() as stack:
+        device = processes.device
+        if options.simulators:
+            torch.backends.cudnn.benchmark = True
+            training = Pack(pack, "train", torch.device("cpu"))
+            batches = stack.enter_context(replayed(recipe, training, options.simulators, device))
+            run = Run(recipe, training, [], options.seed, start, batches=batches)
+        else:
+            training, validation = (Pack(pack, split, device) for split in ("train", "validation"))
+            run = Run(recipe, training, [validation], options.seed, start)
         progress = fit(run, out, processes, options.minutes * 60, partial(print, flush=True))
     if processes.leads:
         done = progress.step == recipe.steps

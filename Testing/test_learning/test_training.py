@@ -22,6 +22,7 @@ from brainseg.learning.training.fit import Run, fit
 from brainseg.learning.training.prepare import prepare
 from brainseg.learning.training.processes import ProcessGroup
 from brainseg.learning.training.recipes import RECIPES
+from brainseg.learning.training.replay import replayed
 from brainseg.learning.training.stored_views import FULL, Patches, StoredView
 from brainseg.networks.model import load_model
 from brainseg.networks.tensors import grid_points
@@ -90,6 +91,44 @@ def test_a_resumed_run_equals_an_unbroken_one(pack, tmp_path, name):
     assert fit(run, tmp_path / "broken", ProcessGroup(CPU)).step == 5
     whole, resumed = (load_model(tmp_path / name / "model").card for name in ("whole", "broken"))
     assert whole.weights_sha256 == resumed.weights_sha256 != early.weights_sha256
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_smooth_field_is_torchs_own_interpolation(seed):
+    shape, knots = (20 + seed, 31, 17), (6, 8, 5)
+    coarse = 1.7 * RandomSource([seed], CPU).noise(knots)[None, None]
+    wanted = torch.nn.functional.interpolate(coarse, shape, mode="trilinear", align_corners=True)
+    assert torch.allclose(RandomSource([seed], CPU).field(shape, (1, 1, 1), 5), wanted, atol=1e-4)
+
+
+def test_targets_turn_with_their_inputs():
+    inputs = torch.arange(2 * 3 * 4 * 4).view(2, 3, 4, 4)
+    seen = set()
+    for seed in range(200):
+        turned, targets = RECIPES["glioma"].varied((inputs, -inputs[1:]), RandomSource([seed], CPU))
+        assert torch.equal(targets, -turned[1:])
+        seen.add(tuple(turned.flatten().tolist()))
+    assert len(seen) == 16
+
+
+def numbered_example(_, random):
+    side, number = random.same_each_time([2, 3]), random.count(2000)
+    return torch.full((2, side, side, side), number), torch.full((1, side, side, side), -number)
+
+
+def test_a_replay_keeps_pairs_together_and_takes_in_new_ones(pack):
+    recipe = replace(RECIPES["glioma"], example=numbered_example, batch_size=6)
+    numbers, shapes = set(), set()
+    with replayed(recipe, Pack(pack, "validation", CPU), 1, CPU) as batches:
+        for step in range(50_000):
+            inputs, targets = batches(RandomSource([step], CPU))
+            assert torch.equal(inputs[:, :1], -targets)
+            numbers |= set(inputs.flatten().tolist())
+            shapes.add(inputs.shape)
+            if len(numbers) > 200:
+                break
+    assert len(numbers) > 200
+    assert shapes == {(6, 2, 2, 2, 2), (6, 2, 3, 3, 3)}
 
 
 def test_a_run_of_the_first_release_goes_on(pack, tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -62,10 +63,15 @@ class RandomSource:
     def field(self, shape: Sequence[int], spacing: Vector, feature_mm: float) -> Tensor:
         """Smooth (z, y, x) noise of about unit deviation; `spacing` is (x, y, z)."""
         knots = [int(n * mm / feature_mm) + 2 for n, mm in zip(shape, spacing[::-1], strict=True)]
-        coarse = 1.7 * self.noise(knots)[None, None]
-        return torch.nn.functional.interpolate(
-            coarse, tuple(shape), mode="trilinear", align_corners=True
-        )[0, 0]
+        z, y, x = (_stretching(*sizes, self.device) for sizes in zip(knots, shape, strict=True))
+        return (z @ (y @ (1.7 * self.noise(knots) @ x.T)).flatten(1)).view(tuple(shape))
+
+
+@lru_cache(maxsize=1024)
+def _stretching(knots: int, size: int, device: torch.device) -> Tensor:
+    """Linear interpolation as a matrix, which is several times quicker than torch's own in 3D."""
+    places = torch.linspace(0, knots - 1, size, device=device)
+    return (1 - (places[:, None] - torch.arange(knots, device=device)).abs()).clamp_min(0)
 
 
 def rotation_about(axis_times_radians: Matrix) -> Matrix:

@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic
@@ -17,7 +17,7 @@ from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.training.checkpoint import CHECKPOINT_FILE, Checkpoint, Progress
 from brainseg.learning.training.optimiser import Optimiser
 from brainseg.learning.training.processes import ProcessGroup
-from brainseg.learning.training.recipes.recipe import Data, Recipe
+from brainseg.learning.training.recipes.recipe import Data, Example, Recipe
 from brainseg.networks.card import CARD_FILE
 from brainseg.networks.device import mixed_precision
 from brainseg.networks.model import Model, build_network, save_model
@@ -26,6 +26,7 @@ from brainseg.networks.network import Network
 _MOST_STEPS_UNCHECKED = 250
 _SAVE_EVERY_S = 120
 _FEWEST_VALIDATION_BATCHES = 8
+Batches = Callable[[RandomSource], tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Run(Generic[Data]):
     start: Model | None = None
     identity: str = ""
     """Of the data and any other settings, which a resumed run must share."""
+    batches: Batches | None = None
+    """Supplies the training batches, if the recipe is not to draw them itself."""
 
 
 def fit(
@@ -110,7 +113,7 @@ def _descend(
     random = RandomSource(
         (0, run.seed, step, *([processes.rank] if processes.rank else [])), processes.device
     )
-    batch = draw_batch(recipe, run.training, random)
+    batch = run.batches(random) if run.batches else draw_batch(recipe, run.training, random)
     torch.manual_seed(random.count(2**62))  # for dropout
     network.train(step < recipe.frozen_from * recipe.steps)
     loss = loss_of(recipe, network, batch)
@@ -124,7 +127,13 @@ def _descend(
 
 
 def draw_batch(recipe: Recipe[Data], data: Data, random: RandomSource) -> tuple[Tensor, Tensor]:
-    examples = [recipe.example(data, random) for _ in range(recipe.batch_size)]
+    return as_batch(
+        recipe, (recipe.example(data, random) for _ in range(recipe.batch_size)), random
+    )
+
+
+def as_batch(recipe: Recipe[Data], drawn: Iterable[Example], random: RandomSource) -> Example:
+    examples = [recipe.varied(example, random) for example in drawn]
     return torch.stack([pair[0] for pair in examples]), torch.stack([pair[1] for pair in examples])
 
 

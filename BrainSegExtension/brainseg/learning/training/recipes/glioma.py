@@ -8,11 +8,12 @@ from brainseg.core.geometry import Matrix
 from brainseg.learning.simulation import glioma_scenes as scenes
 from brainseg.learning.simulation.brains import SEQUENCES
 from brainseg.learning.simulation.canvas import Canvas, move
+from brainseg.learning.simulation.disguises import disguised
 from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.learning.simulation.scanner import box_view
-from brainseg.learning.training.recipes.losses import overlap_terms
-from brainseg.learning.training.recipes.recipe import HEADS_CREDIT, Recipe
+from brainseg.learning.training.recipes.losses import mixed_overlap_loss
+from brainseg.learning.training.recipes.recipe import HEADS_CREDIT, Example, Recipe
 from brainseg.networks.card import ModelCard
 from brainseg.tasks.glioma_inputs import glioma_input
 
@@ -35,10 +36,14 @@ def _example(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor]:
     size = random.same_each_time(_PATCHES)
 
     def canvas_at(site: Matrix) -> Canvas:
-        return scenes.canvas_near(site, size, GLIOMA.card.spacing_mm, 0.21 * size[0], random)
+        spacing = GLIOMA.card.spacing_mm * random.log_uniform(0.88, 1.12)
+        canvas = scenes.canvas_near(site, size, spacing, 0.21 * size[0], random)
+        if random.happens(0.4):
+            canvas = canvas.warped(random.uniform(1.5, 4), 42)
+        return canvas.warped(random.uniform(0.3, 1.2), 13) if random.happens(0.5) else canvas
 
     shares = {scenes.unoperated_scene: 0.42, scenes.operated_scene: 0.43, scenes.decoy_scene: 0.15}
-    scene = random.weighted(shares)(pack, canvas_at, random)
+    scene = disguised(random.weighted(shares)(pack, canvas_at, random))
     canvas = scene.canvas
     scan = scenes.scanned(scene, usual_sequences(scene), scenes.usual_slice_mm(scene))
     images, inside = scan.images, scan.inside
@@ -55,6 +60,16 @@ def _example(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor]:
     return glioma_input(GLIOMA.card, images, inside, believed, scene.operated), targets
 
 
+def reoriented(example: Example, random: RandomSource) -> Example:
+    """Mirrored or turned, so that a tumour is harder to know by heart. Its positions go with it."""
+    axes = [-1] if random.happens(0.5) else []
+    if random.happens(0.6):
+        axes += [axis for axis in (-2, -3) if random.happens(0.5)]
+        if random.happens(0.5):
+            example = example[0].mT, example[1].mT
+    return example[0].flip(axes), example[1].flip(axes)
+
+
 def usual_sequences(scene: scenes.Scene) -> list[bool]:
     """Which of T1c, T1, T2 and FLAIR an exam has. After an operation, many have only the first."""
     random = scene.canvas.random
@@ -64,13 +79,6 @@ def usual_sequences(scene: scenes.Scene) -> list[bool]:
         return [True, True, True, True]
     has_flair = not scene.brain.sequences[2] or random.happens(0.9)
     return [True, random.happens(0.15), random.happens(0.2), has_flair]
-
-
-def _loss(logits: Tensor, target: Tensor) -> Tensor:
-    """Pooled alone, it would overlook small cavities and cores beside large ones."""
-    difference, size, crossed = overlap_terms(logits, target)
-    pooled, each = difference.sum(0) / (size.sum(0) + 1500), difference / (size + 250)
-    return (pooled.mean() + each.mean()) / 2 + 3 * crossed
 
 
 GLIOMA: Recipe[Pack] = Recipe(
@@ -88,10 +96,11 @@ GLIOMA: Recipe[Pack] = Recipe(
         terms=GLIOMA_TERMS,
     ),
     _example,
-    _loss,
+    mixed_overlap_loss,
     pack_kinds=GLIOMA_PACK_KINDS,
     steps=5300,
     batch_size=5,
     learning_rate=2e-3,
     optimiser="muon",
+    varied=reoriented,
 )

@@ -17,14 +17,26 @@ def overlap_loss(logits: Tensor, target: Tensor, smallest_voxels: float) -> Tens
     The squared form is least where the output equals the share of the voxel inside the lesion,
     which keeps boundaries finer than the grid.
     """
-    difference, size, crossed = overlap_terms(logits, target)
-    return (difference / (size + smallest_voxels)).mean() + 3 * crossed
+    return _one_by_one(*overlap_terms(logits, target), smallest_voxels)
 
 
 def pooled_overlap_loss(logits: Tensor, target: Tensor) -> Tensor:
     """Dice over the whole batch, since most patches of a brain lack some structure."""
-    difference, size, crossed = overlap_terms(logits, target)
-    return (difference.sum(0) / (size.sum(0) + 1500)).mean() + 3 * crossed
+    return _pooled(*overlap_terms(logits, target))
+
+
+def mixed_overlap_loss(logits: Tensor, target: Tensor) -> Tensor:
+    """Half of each. Pooled alone, it would overlook small cavities and cores beside large ones."""
+    terms = overlap_terms(logits, target)
+    return (_pooled(*terms) + _one_by_one(*terms, 250)) / 2
+
+
+def _one_by_one(difference: Tensor, size: Tensor, crossed: Tensor, smallest: float) -> Tensor:
+    return (difference / (size + smallest)).mean() + 3 * crossed
+
+
+def _pooled(difference: Tensor, size: Tensor, crossed: Tensor) -> Tensor:
+    return _one_by_one(difference.sum(0), size.sum(0), crossed, 1500)
 
 
 def overlap_terms(logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -10,6 +10,12 @@ from brainseg.learning.simulation.randomness import RandomSource
 from brainseg.networks.card import ModelCard
 
 Data = TypeVar("Data")
+Example = tuple[Tensor, Tensor]
+"""The inputs and the targets."""
+
+
+def unvaried(example: Example, _: RandomSource) -> Example:
+    return example
 
 
 def warm_then_fade(step: int, steps: int) -> float:
@@ -19,7 +25,7 @@ def warm_then_fade(step: int, steps: int) -> float:
 @dataclass(frozen=True)
 class Recipe(Generic[Data]):
     card: ModelCard
-    example: Callable[[Data, RandomSource], tuple[Tensor, Tensor]]
+    example: Callable[[Data, RandomSource], Example]
     loss: Callable[[Tensor, Tensor], Tensor]
     steps: int
     batch_size: int
@@ -33,6 +39,8 @@ class Recipe(Generic[Data]):
     """From this share of the run on, normalisation uses fixed statistics, as prediction does."""
     keeps_best: bool = False
     """The model is the best one on validation, and not the last."""
+    varied: Callable[[Example, RandomSource], Example] = unvaried
+    """A cheap change to a finished example, which is made anew each time that it is drawn."""
 
 
 HEADS_CREDIT = (

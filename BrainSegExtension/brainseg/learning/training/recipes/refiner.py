@@ -10,10 +10,16 @@ from brainseg.core import geometry
 from brainseg.core.geometry import Matrix
 from brainseg.learning.simulation import glioma_scenes as scenes
 from brainseg.learning.simulation.canvas import Canvas, move
+from brainseg.learning.simulation.disguises import disguised
 from brainseg.learning.simulation.drafts import faulty_draft, other_reading, reviewer_clicks
 from brainseg.learning.simulation.pack import Pack
 from brainseg.learning.simulation.randomness import RandomSource
-from brainseg.learning.training.recipes.glioma import GLIOMA, GLIOMA_CREDIT, usual_sequences
+from brainseg.learning.training.recipes.glioma import (
+    GLIOMA,
+    GLIOMA_CREDIT,
+    reoriented,
+    usual_sequences,
+)
 from brainseg.learning.training.recipes.losses import overlap_loss
 from brainseg.learning.training.recipes.recipe import Recipe
 from brainseg.learning.training.recipes.schwannoma import canal_patch
@@ -60,6 +66,7 @@ def _glioma(pack: Pack, random: RandomSource) -> tuple[Tensor, Tensor, int]:
         scene = (scenes.operated_scene if operated else scenes.unoperated_scene)(
             pack, canvas_at, random
         )
+    scene = disguised(scene)
     if kind == _CAVITY and random.happens(0.6):
         scene = _with_necrosis_as_cavity(scene)
     wanted = usual_sequences(scene)
@@ -123,4 +130,5 @@ REFINER: Recipe[Pack] = Recipe(
     batch_size=6,
     learning_rate=1.5e-3,
     optimiser="muon",
+    varied=reoriented,
 )
