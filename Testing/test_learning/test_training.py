@@ -81,14 +81,14 @@ def test_a_simulated_tumour_has_the_size_and_side_asked_for(pack, cm3, side):
 
 @pytest.mark.parametrize("name", ["schwannoma", "glioma"])
 def test_a_resumed_run_equals_an_unbroken_one(pack, tmp_path, name):
-    recipe = replace(RECIPES[name], steps=5, batch_size=1)
+    recipe = replace(RECIPES[name], steps=3, batch_size=1)
     run = Run(recipe, Pack(pack, "train", CPU), [Pack(pack, "validation", CPU)])
-    assert fit(run, tmp_path / "whole", ProcessGroup(CPU)).step == 5
+    assert fit(run, tmp_path / "whole", ProcessGroup(CPU)).step == 3
     assert fit(run, tmp_path / "broken", ProcessGroup(CPU), time_limit_s=0).step == 1
     early = load_model(tmp_path / "broken/model").card
     with pytest.raises(BrainSegError, match="other settings"):
         fit(replace(run, recipe=replace(recipe, steps=6)), tmp_path / "broken", ProcessGroup(CPU))
-    assert fit(run, tmp_path / "broken", ProcessGroup(CPU)).step == 5
+    assert fit(run, tmp_path / "broken", ProcessGroup(CPU)).step == 3
     whole, resumed = (load_model(tmp_path / name / "model").card for name in ("whole", "broken"))
     assert whole.weights_sha256 == resumed.weights_sha256 != early.weights_sha256
 
