@@ -24,8 +24,10 @@ def worker():
 
 
 def is_running(pid):
-    status = Path(f"/proc/{pid}/stat")
-    return status.exists() and ") Z " not in status.read_text()
+    try:
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except (FileNotFoundError, ProcessLookupError):  # the second, if it ends during the read
+        return False
 
 
 def segmentations():
